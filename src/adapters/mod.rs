@@ -1,0 +1,1 @@
+//! Turns files, and other engines' logs, into events.

@@ -1,0 +1,1 @@
+//! Finds step changes and tells Alertmanager.

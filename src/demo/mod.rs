@@ -1,0 +1,1 @@
+//! Simulated history and a live stream.

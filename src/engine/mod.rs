@@ -1,0 +1,1 @@
+//! Turns events into ledger changes. No clock, socket or SQL.

@@ -1,0 +1,1 @@
+//! Watches folders and buckets for new and growing logs.

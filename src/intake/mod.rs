@@ -1,0 +1,1 @@
+//! Queues events and commits them in groups.

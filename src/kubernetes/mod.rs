@@ -1,0 +1,1 @@
+//! Turns a cluster's objects into events.

@@ -1,0 +1,1 @@
+//! Keeps facts, sums and positions, in one transaction.

@@ -1,0 +1,1 @@
+//! What a host costs an hour, and where that figure comes from.

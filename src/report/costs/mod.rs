@@ -1,0 +1,1 @@
+//! Cost by namespace and department.

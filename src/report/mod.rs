@@ -1,0 +1,3 @@
+//! Figures derived from the ledger on reading.
+
+pub mod costs;
