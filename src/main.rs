@@ -1,3 +1,8 @@
-fn main() {
-    println!("Hello, world!");
+//! The `jobtab` program.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    jobtab::cli::main()
 }

@@ -1,1 +1,3 @@
 //! Turns files, and other engines' logs, into events.
+
+pub mod spark;

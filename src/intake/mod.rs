@@ -1,1 +1,4 @@
 //! Queues events and commits them in groups.
+
+#[derive(Clone)]
+pub struct Intake {}

@@ -1,1 +1,16 @@
 //! What Prometheus scrapes.
+
+#[derive(Default, serde::Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Settings {}
+
+#[derive(Default)]
+pub struct State {}
+
+pub fn start(_app: &std::sync::Arc<crate::daemon::App>) -> anyhow::Result<()> {
+    Ok(())
+}
+
+pub fn render(_app: &crate::daemon::App, _viewer: &crate::http::Viewer) -> anyhow::Result<String> {
+    Ok(String::new())
+}

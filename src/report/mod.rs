@@ -1,3 +1,4 @@
 //! Figures derived from the ledger on reading.
 
 pub mod costs;
+pub mod run;

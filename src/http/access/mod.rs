@@ -1,0 +1,5 @@
+//! Who may do what.
+
+mod roles;
+
+pub use roles::{Admin, Sender, Viewer};

@@ -1,0 +1,7 @@
+//! The routes that look after the ledger.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}

@@ -1,0 +1,1 @@
+//! Step changes and their alerts.

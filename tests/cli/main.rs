@@ -1,0 +1,7 @@
+//! The real binary, with no service installed.
+
+mod alerts;
+mod costs;
+mod import;
+mod runs;
+mod upkeep;
