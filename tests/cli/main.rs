@@ -1,5 +1,8 @@
 //! The real binary, with no service installed.
 
+#[path = "../support/mod.rs"]
+pub mod support;
+
 mod alerts;
 mod costs;
 mod import;

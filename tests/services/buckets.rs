@@ -1,0 +1,1 @@
+//! Following logs in a real S3 server.

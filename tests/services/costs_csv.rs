@@ -1,0 +1,1 @@
+//! The cost reports as CSV, read by real pandas.

@@ -1,0 +1,1 @@
+//! The files under `deploy/`, checked by the tools that read them.

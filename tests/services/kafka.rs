@@ -1,0 +1,1 @@
+//! Events from a real Kafka broker.

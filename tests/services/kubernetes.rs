@@ -1,0 +1,1 @@
+//! The watcher against a real Kubernetes API server.
