@@ -1,8 +1,11 @@
 //! Reads events from Kafka, and writes them to it.
 
-#[derive(Default, serde::Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Settings {}
+mod log;
+mod producer;
+mod settings;
+
+pub use producer::Producer;
+pub use settings::Settings;
 
 #[derive(Default)]
 pub struct State {}
