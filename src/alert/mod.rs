@@ -1,8 +1,11 @@
 //! Finds step changes and tells Alertmanager.
 
-#[derive(Default, serde::Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Settings {}
+mod detector;
+mod page;
+mod sender;
+mod settings;
+
+pub use settings::{Settings, parse_url};
 
 #[derive(Default)]
 pub struct State {}

@@ -1,8 +1,17 @@
 //! What Prometheus scrapes.
 
-#[derive(Default, serde::Deserialize)]
+/// The `[metrics]` section.
+#[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields, default)]
-pub struct Settings {}
+pub struct Settings {
+    pub max_jobs: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings { max_jobs: 5000 }
+    }
+}
 
 #[derive(Default)]
 pub struct State {}

@@ -53,7 +53,8 @@ impl History<'_> {
     pub fn has_precedent(&self, sample: Sample, within: f64) -> bool {
         let point = sample.at - WEEK_MS;
         let Some(nearest) = self.nearest(point) else { return false };
-        let period = (WEEK_MS / runs_per_week(self.samples, self.samples.len() - 1) as i64).min(DAY_MS);
+        let period =
+            (WEEK_MS / runs_per_week(self.samples, self.samples.len() - 1) as i64).min(DAY_MS);
         let off = (self.samples[nearest].at - point).abs();
         let reach = if off > period / 8 { period } else { off }.max(CLOCK_CHANGE_MS);
         (self.until(point - reach - 1)..self.until(point + reach)).any(|earlier| {

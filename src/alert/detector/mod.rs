@@ -188,7 +188,8 @@ impl Detector<'_> {
 
     /// Holds the sample against the level from before the open step. False if no step is firing.
     fn follow_open_step(&mut self, position: usize) -> bool {
-        let (Some(mut open), Some(mut step)) = (self.open.take(), self.verdict.steps.last().copied())
+        let (Some(mut open), Some(mut step)) =
+            (self.open.take(), self.verdict.steps.last().copied())
         else {
             return false;
         };
