@@ -43,6 +43,10 @@ pub enum Status {
     Aborted,
 }
 
+impl Status {
+    pub const ALL: [Status; 3] = [Status::Succeeded, Status::Failed, Status::Aborted];
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Capacity {
@@ -243,6 +247,49 @@ impl<'a> Event<'a> {
 
     pub fn rare_mut(&mut self) -> &mut RareFields<'a> {
         self.rare.get_or_insert_default()
+    }
+
+    pub fn into_owned(self) -> Event<'static> {
+        let own = |name: Name<'a>| name.map(|name| Cow::Owned(name.into_owned()));
+        let rare = self.rare.map(|rare| RareFields {
+            instance_type: own(rare.instance_type),
+            region: own(rare.region),
+            version: own(rare.version),
+            id: own(rare.id),
+            dataset: own(rare.dataset),
+            text: own(rare.text),
+            capacity: rare.capacity,
+            hourly_rate: rare.hourly_rate,
+            spot_hourly_rate: rare.spot_hourly_rate,
+            pro_rata: rare.pro_rata,
+            nested: rare.nested,
+            resumed: rare.resumed,
+            backfill: rare.backfill,
+            continuous: rare.continuous,
+            counters_doubtful: rare.counters_doubtful,
+            charge_kind: rare.charge_kind,
+            amount: rare.amount,
+            until: rare.until,
+        });
+        Event {
+            kind: self.kind,
+            ts: self.ts,
+            namespace: own(self.namespace),
+            job: own(self.job),
+            run: own(self.run),
+            host: own(self.host),
+            worker: own(self.worker),
+            task: own(self.task),
+            stage: own(self.stage),
+            attempt: self.attempt,
+            status: self.status,
+            submitted_at: self.submitted_at,
+            cpus: self.cpus,
+            memory_bytes: self.memory_bytes,
+            gpus: self.gpus,
+            counters: self.counters,
+            rare: rare.map(Box::new),
+        }
     }
 
     /// The Kafka key: the host where there is one, else the run, else the id.

@@ -1,0 +1,90 @@
+//! Drops a host's old facts and freezes their hours. What they posted stays.
+
+use anyhow::Result;
+
+use super::Visit;
+use super::desk::State;
+use crate::engine::codec::{pack, to_row};
+use crate::engine::host::read_history;
+use crate::engine::ids::{Block, Hour};
+use crate::engine::page::PageId;
+use crate::engine::shelf::Shelved;
+use crate::units::Time;
+
+/// Bounds the pages that are open at once.
+const HOURS_PER_VISIT: usize = 12;
+
+impl Visit<'_> {
+    /// If more is to be dropped afterwards, `oldest_write` is still before `cutoff`.
+    pub(super) fn expire(&mut self, cutoff: Time) -> Result<()> {
+        let expired = self.expired_hours(cutoff)?;
+        if expired.is_empty() {
+            return Ok(());
+        }
+        for &hour in &expired {
+            hour.blocks().try_for_each(|block| self.desk.open(PageId::Short(Block(block))))?;
+        }
+        for &hour in &expired {
+            let host = &mut *self.desk.host;
+            host.head.hours.remove(hour.0..hour.0 + 1);
+            host.head.frozen.insert(hour.0..hour.0 + 1);
+            host.hours.remove(&hour);
+            self.put(Shelved::Hour(hour), None);
+        }
+        let until = expired[expired.len() - 1].end();
+        self.desk.open_loose(|page| page.extent.is_some_and(|(from, _)| from < until))?;
+        (0..self.desk.held.len()).for_each(|place| self.expire_sender(place));
+
+        let host = &self.desk.host;
+        let first_kept = host.head.hours.first().map_or(until, |hours| Hour(hours.start).start());
+        let mut history = read_history(host.id, self.context.shelf)?;
+        history.prune(first_kept.min(until));
+        self.desk.host.timeline = history.timeline(self.context.max_silence_ms);
+        self.put(Shelved::History, Some(pack(&to_row(&history))));
+        Ok(())
+    }
+
+    fn expired_hours(&mut self, cutoff: Time) -> Result<Vec<Hour>> {
+        self.flush_dirty();
+        let host = &mut *self.desk.host;
+        let (mut expired, mut oldest_kept) = (Vec::new(), None::<Time>);
+        for hour in host.head.hours.clone().into_iter().flatten().map(Hour) {
+            if expired.len() == HOURS_PER_VISIT {
+                return Ok(expired);
+            }
+            let Some(row) = host.hour(hour, self.context.shelf)? else { continue };
+            let mut written = row.written;
+            if host.head.dirty.overlaps(&hour.blocks()) {
+                written = self.context.clock;
+            }
+            if written < cutoff {
+                expired.push(hour);
+            } else {
+                oldest_kept = Some(oldest_kept.map_or(written, |oldest| oldest.min(written)));
+            }
+        }
+        host.head.oldest_write = oldest_kept;
+        Ok(expired)
+    }
+
+    /// A sender stays as long as it has time in an hour that may still be settled again.
+    fn expire_sender(&mut self, place: usize) {
+        let (head, held) = (&self.desk.host.head, &mut self.desk.held[place]);
+        if held.state != State::Filed || held.sender.is_running() {
+            return;
+        }
+        let (from, to) = held.sender.known_times();
+        let hours = Hour::of(from).0..Hour::of(to).0 + 1;
+        if head.hours.overlaps(&hours) || !head.frozen.overlaps(&hours) {
+            if matches!(held.page, Some(PageId::Short(block)) if head.is_frozen_at(block.start())) {
+                held.state = State::Moving;
+            }
+            return;
+        }
+        held.state = State::Gone;
+        self.out.archived.entry(held.sender.run).or_default().add(&held.sender);
+        let (fingerprint, rows) =
+            (held.fingerprint, held.sender.shed.as_ref().map(|shed| shed.rows));
+        (1..=rows.unwrap_or(0)).for_each(|row| self.put(Shelved::Reports(fingerprint, row), None));
+    }
+}

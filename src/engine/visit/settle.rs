@@ -1,0 +1,165 @@
+//! Works out the bills of a host's blocks, and posts how they differ from their receipts.
+
+use anyhow::Result;
+
+use super::Visit;
+use super::desk::{Desk, State};
+use crate::engine::codec::{Damaged, from_row, to_row};
+use crate::engine::host::Host;
+use crate::engine::ids::{Block, Hour};
+use crate::engine::page::PageId;
+use crate::engine::receipt::Receipt;
+use crate::engine::sender::{SHORT_MS, Span};
+use crate::engine::settings::{Tariff, TariffId};
+use crate::engine::shelf::Shelf;
+use crate::engine::slot::{SlotBill, Slots};
+use crate::pricing::{Description, Quote};
+use crate::units::Time;
+
+impl Desk<'_> {
+    /// The spans that have time in `blocks`, which are in order, and each block's among them.
+    fn spans_in(
+        &mut self,
+        blocks: &[Block],
+        shelf: &dyn Shelf,
+    ) -> Result<(Vec<Span>, Vec<Vec<u32>>)> {
+        for block in blocks {
+            for page in (block.0..=Block::of(block.end() + SHORT_MS).0).map(Block) {
+                if self.host.earliest_start(page, shelf)?.is_some_and(|start| start < block.end()) {
+                    self.open(PageId::Short(page))?;
+                }
+            }
+        }
+        let first_ending_after = |time: Time| blocks.partition_point(|block| block.end() <= time);
+        self.open_loose(|page| {
+            let (from, to) = page.extent.unwrap_or_default();
+            let first = blocks.get(first_ending_after(from));
+            first.is_some_and(|block| page.has_running || block.start() < to)
+        })?;
+
+        let (mut spans, mut members) =
+            (Vec::with_capacity(self.held.len()), vec![Vec::new(); blocks.len()]);
+        for held in self.held.iter().filter(|held| held.state != State::Gone) {
+            let Some(span) = held.sender.span(|run| self.host.head.billed_to(run)) else {
+                continue;
+            };
+            let from = first_ending_after(span.start);
+            let touched =
+                blocks[from..].iter().take_while(|block| block.start() < span.end).count();
+            members[from..from + touched]
+                .iter_mut()
+                .for_each(|block| block.push(spans.len() as u32));
+            spans.extend((touched > 0).then_some(span));
+        }
+        Ok((spans, members))
+    }
+}
+
+/// Gives the bill of each minute of a block in which there is something to bill.
+fn bill_block<'a>(
+    host: &Host,
+    block: Block,
+    spans: impl Iterator<Item = &'a Span>,
+    tariff: &Tariff,
+    mut each: impl FnMut(usize, &Quote, SlotBill),
+) {
+    let (slots, undescribed) = (Slots::new(block, spans), Description::default());
+    let mut quoted: Option<(&Description, Quote)> = None;
+    for minute in 0..Block::MINUTES {
+        let start = slots.start_of(minute);
+        let description = host.timeline.description_at(start).unwrap_or(&undescribed);
+        quoted.take_if(|(before, _)| !std::ptr::eq(*before, description));
+        let quote = || (description, tariff.prices.quote(&host.head.name, description, start));
+        let (_, quote) = quoted.get_or_insert_with(quote);
+        let up_ms = host.timeline.up_ms(start, host.head.up_tail.as_ref());
+        if let Some(bill) = slots.bill(minute, up_ms, quote, tariff.share_by) {
+            each(minute, quote, bill);
+        }
+    }
+}
+
+fn tariff_at(tariffs: &[std::sync::Arc<Tariff>], id: TariffId) -> Result<&Tariff, Damaged> {
+    tariffs.get(id as usize).map(AsRef::as_ref).ok_or(Damaged("a tariff"))
+}
+
+impl Visit<'_> {
+    /// Settles up to `most` dirty blocks, the newest first, since those are being watched.
+    pub(super) fn settle(&mut self, most: usize) -> Result<()> {
+        self.flush_dirty();
+        let head = &mut self.desk.host.head;
+        for hours in head.frozen.iter() {
+            head.dirty.remove(Hour(hours.start).blocks().start..Hour(hours.end).blocks().start);
+        }
+        let newest = head.dirty.iter().rev().flat_map(|blocks| blocks.clone().rev());
+        let mut blocks: Vec<Block> = newest.take(most).map(Block).collect();
+        blocks.reverse();
+        let Some(oldest) = blocks.first() else { return Ok(()) };
+        head.dirty.remove(oldest.0..i32::MAX);
+
+        let (spans, members) = self.desk.spans_in(&blocks, self.context.shelf)?;
+        for (block, members) in blocks.into_iter().zip(members) {
+            self.settle_block(block, members.iter().map(|place| &spans[*place as usize]))?;
+        }
+        Ok(())
+    }
+
+    fn settle_block<'a>(
+        &mut self,
+        block: Block,
+        spans: impl Iterator<Item = &'a Span>,
+    ) -> Result<()> {
+        let context = self.context;
+        let row = self.desk.host.hour(block.hour(), context.shelf)?;
+        let row = row.map(|row| &row.blocks[block.place_in_hour()]);
+        let tariff_before = row.and_then(|row| row.tariff);
+        let posted = row.map(|row| row.receipt.as_slice()).filter(|receipt| !receipt.is_empty());
+        let posted: Receipt = posted.map(from_row).transpose()?.unwrap_or_default();
+
+        let tariff = tariff_before.unwrap_or(context.tariff);
+        let mut receipt = Receipt::default();
+        let add = |minute, _: &Quote, bill| receipt.add(minute, bill);
+        bill_block(self.desk.host, block, spans, tariff_at(context.tariffs, tariff)?, add);
+        let is_empty = receipt == Receipt::default();
+        if receipt == posted && (is_empty || tariff_before.is_some()) {
+            return Ok(());
+        }
+        posted.post(block, -1, &mut self.out.postings);
+        receipt.post(block, 1, &mut self.out.postings);
+        let row = &mut self.change_hour(block.hour())?.blocks[block.place_in_hour()];
+        row.tariff = (!is_empty).then_some(tariff);
+        row.receipt = if is_empty { Vec::new() } else { to_row(&receipt) };
+        Ok(())
+    }
+}
+
+/// Some blocks of a host as they were billed, worked out again from the facts.
+pub struct Inspection {
+    pub spans: Vec<Span>,
+    pub slots: Vec<(Time, Quote, SlotBill)>,
+}
+
+impl Host {
+    /// `blocks` are in order. Frozen ones have no slots.
+    pub fn inspect(
+        &mut self,
+        blocks: &[Block],
+        tariffs: &[std::sync::Arc<Tariff>],
+        shelf: &dyn Shelf,
+    ) -> Result<Inspection> {
+        let (spans, members) = Desk::new(self, shelf, 0).spans_in(blocks, shelf)?;
+        let mut slots = Vec::new();
+        for (&block, members) in blocks.iter().zip(members) {
+            let row = self.hour(block.hour(), shelf)?;
+            let Some(tariff) = row.and_then(|row| row.blocks[block.place_in_hour()].tariff) else {
+                continue;
+            };
+            let members = members.iter().map(|place| &spans[*place as usize]);
+            bill_block(self, block, members, tariff_at(tariffs, tariff)?, |minute, quote, bill| {
+                let start = block.start() + minute as i64 * crate::units::MINUTE_MS;
+                slots.push((start, quote.clone(), bill));
+            });
+        }
+        blocks.last().into_iter().for_each(|last| self.keep_near(last.start()));
+        Ok(Inspection { spans, slots })
+    }
+}
