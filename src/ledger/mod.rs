@@ -1,12 +1,109 @@
 //! Keeps facts, sums and positions, in one transaction.
 
-#[derive(Default, serde::Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Retention {}
+mod digest;
+mod keys;
+mod parcel;
+mod rows;
+mod settings;
+mod shelf;
+mod snapshot;
+mod store;
+mod writer;
 
-#[derive(Default, serde::Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Limits {}
+use std::path::Path;
+use std::sync::Arc;
 
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+
+pub use self::keys::Grain;
+pub use self::parcel::{Parcel, Reject, SealedParcel, Source};
+pub use self::rows::{Bucket, DayRow, JobRow, RunRow, StageRow, StoredReject};
+pub use self::settings::{Limits, Options, Retention};
+pub use self::snapshot::{RunCursor, RunScope, Snapshot};
+use self::store::{Read, Sqlite, Store, Table};
+pub use self::writer::{Horizon, Unforgettable, Writer};
+use crate::engine::{Tariff, TariffId};
+
+/// A handle to one ledger. Its calls block.
 #[derive(Clone)]
-pub struct Ledger {}
+pub struct Ledger(Arc<Shared>);
+
+struct Shared {
+    store: Box<dyn Store>,
+    options: Options,
+    id: u64,
+    /// The tariff for blocks that have none yet.
+    tariff: TariffId,
+    /// Those that the ledger has used, which never change once stored.
+    tariffs: Mutex<Vec<Arc<Tariff>>>,
+    /// Removed when the last handle goes. It comes after `store`, which must close first.
+    _scratch: Option<tempfile::TempDir>,
+}
+
+impl Ledger {
+    /// Opens or makes the ledger in `folder`, and keeps other processes from writing to it.
+    pub fn open(folder: &Path, options: Options) -> Result<Ledger> {
+        Ledger::on(Box::new(Sqlite::open(folder, true)?), options, None)
+    }
+
+    /// A ledger that is removed afterwards.
+    pub fn temporary(options: Options) -> Result<Ledger> {
+        let folder = tempfile::Builder::new().prefix("jobtab-").tempdir();
+        let folder = folder.context("cannot make a temporary folder; set TMPDIR to one")?;
+        Ledger::on(Box::new(Sqlite::open(folder.path(), false)?), options, Some(folder))
+    }
+
+    /// For reading only, beside any daemon that has it open.
+    pub fn inspect(folder: &Path, options: Options) -> Result<Ledger> {
+        let store = Box::new(Sqlite::open_to_read(folder)?);
+        let meta = rows::Meta::read(&*store.read()?)?;
+        let tariffs = Mutex::default();
+        let shared = Shared { store, options, id: meta.id, tariff: 0, tariffs, _scratch: None };
+        Ok(Ledger(Arc::new(shared)))
+    }
+
+    fn on(
+        store: Box<dyn Store>,
+        options: Options,
+        scratch: Option<tempfile::TempDir>,
+    ) -> Result<Ledger> {
+        let (id, tariff) = settings::register(&*store, &options.tariff)?;
+        let tariffs = Mutex::default();
+        Ok(Ledger(Arc::new(Shared { store, options, id, tariff, tariffs, _scratch: scratch })))
+    }
+
+    /// Made at random with the ledger.
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// Whether other instances write to it too.
+    pub fn is_shared(&self) -> bool {
+        self.0.store.is_shared()
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.0.options
+    }
+
+    /// The ledger as of its last commit. Hold it briefly: it keeps the write-ahead log growing.
+    pub fn snapshot(&self) -> Result<Snapshot<'_>> {
+        Snapshot::new(self, self.0.store.read()?)
+    }
+
+    /// Writes a consistent copy into `folder`, which then serves as a data folder.
+    pub fn back_up(&self, folder: &Path) -> Result<()> {
+        Sqlite::create_copy(&*self.0.store.read()?, folder)
+    }
+
+    fn tariffs(&self, read: &dyn Read, count: u32) -> Result<Vec<Arc<Tariff>>> {
+        let mut known = self.0.tariffs.lock();
+        for id in known.len() as u32..count {
+            let json = read.get(Table::Tariffs, &keys::key![id])?.unwrap_or_default();
+            let tariff = serde_json::from_slice(&json);
+            known.push(Arc::new(tariff.map_err(|_| crate::engine::Damaged("a tariff"))?));
+        }
+        Ok(known.clone())
+    }
+}

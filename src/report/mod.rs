@@ -2,3 +2,6 @@
 
 pub mod costs;
 pub mod run;
+pub mod runs;
+pub mod stage;
+pub mod trace;

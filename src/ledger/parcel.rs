@@ -1,0 +1,132 @@
+//! Events on their way to the ledger, with the refusals and positions that commit with them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{Batch, BatchBuilder};
+use crate::event::Event;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    File,
+    Http,
+    Kafka,
+}
+
+impl Source {
+    pub const ALL: [Source; 3] = [Source::File, Source::Http, Source::Kafka];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Source::File => "file",
+            Source::Http => "http",
+            Source::Kafka => "kafka",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reject {
+    /// For people, such as `events.jsonl:812`.
+    pub place: String,
+    pub line: u64,
+    pub reason: String,
+    pub bytes: Vec<u8>,
+}
+
+impl Reject {
+    pub(super) fn weight_bytes(&self) -> usize {
+        size_of::<Reject>() + self.place.len() + self.reason.len() + self.bytes.len()
+    }
+}
+
+/// The refusals of one parcel. A flood of them is counted, and only the first are kept.
+#[derive(Default)]
+pub struct Refusals {
+    pub count: u64,
+    pub kept: Vec<Reject>,
+    weight_bytes: usize,
+}
+
+impl Refusals {
+    const MOST_BYTES: usize = 16 << 20;
+
+    pub(super) fn push(&mut self, reject: Reject) {
+        self.count += 1;
+        if self.weight_bytes < Refusals::MOST_BYTES {
+            self.weight_bytes += reject.weight_bytes();
+            self.kept.push(reject);
+        }
+    }
+}
+
+pub struct Parcel {
+    source: Source,
+    origin: String,
+    batch: BatchBuilder,
+    refusals: Refusals,
+    positions: Vec<(String, Vec<u8>)>,
+}
+
+pub struct SealedParcel {
+    pub source: Source,
+    pub(super) origin: String,
+    pub batch: Batch,
+    /// Events that were taken out of the batch because they are already stored.
+    pub repeats: u64,
+    pub refusals: Refusals,
+    pub(super) positions: Vec<(String, Vec<u8>)>,
+}
+
+impl Parcel {
+    /// The ledger's own refusals give their place as `origin:line`.
+    pub fn new(source: Source, origin: &str) -> Parcel {
+        let (batch, refusals, positions) = Default::default();
+        Parcel { source, origin: origin.to_owned(), batch, refusals, positions }
+    }
+
+    /// Takes an event that has passed `Event::check`.
+    pub fn push(&mut self, event: &Event<'_>, line: u64) {
+        self.batch.push(event, line);
+    }
+
+    pub fn refuse(&mut self, reject: Reject) {
+        self.refusals.push(reject);
+    }
+
+    /// Says how far a source has been read. An empty value removes the position.
+    pub fn set_position(&mut self, name: &str, value: Vec<u8>) {
+        self.positions.push((name.to_owned(), value));
+    }
+
+    /// Events and refusals.
+    pub fn len(&self) -> usize {
+        self.batch.len() + self.refusals.count as usize
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0 && self.positions.is_empty()
+    }
+
+    /// Sorts its events. Sending does this too, but it is best done on the thread that built it.
+    pub fn seal(self) -> SealedParcel {
+        let Parcel { source, origin, batch, refusals, positions } = self;
+        SealedParcel { source, origin, batch: batch.finish(), repeats: 0, refusals, positions }
+    }
+}
+
+impl From<Parcel> for SealedParcel {
+    fn from(parcel: Parcel) -> SealedParcel {
+        parcel.seal()
+    }
+}
+
+impl SealedParcel {
+    /// Roughly the memory that it holds, and that committing it will take.
+    pub fn weight_bytes(&self) -> usize {
+        let busiest_host = self.batch.hosts.iter().map(|host| host.events).max().unwrap_or(0);
+        let positions = self.positions.iter().map(|(name, value)| 64 + name.len() + value.len());
+        let fixed = size_of::<SealedParcel>() + positions.sum::<usize>();
+        fixed + self.batch.weight_bytes() + busiest_host as usize * 160 + self.refusals.weight_bytes
+    }
+}

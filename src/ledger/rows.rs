@@ -1,0 +1,149 @@
+//! The rows above the level of a host. Their fields are stored by position: a change to any of
+//! them is a new format.
+
+use anyhow::Result;
+use hdrhistogram::Histogram;
+use hdrhistogram::serialization::{Deserializer, Serializer, V2Serializer};
+use serde::{Deserialize, Serialize};
+
+use super::parcel::{Reject, Source};
+use super::store::{Changes, Read, Table};
+use crate::engine::{
+    Charge, Damaged, DaySums, Fate, HostCosts, RunFacts, RunSums, StageChange, StageSums, Sum,
+    from_row,
+};
+use crate::event::Counters;
+use crate::units::Time;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Meta {
+    pub id: u64,
+    /// Counts commits.
+    pub version: u64,
+    pub horizon: Time,
+    pub totals: HostCosts,
+    pub running_spans: i128,
+    pub hosts: u64,
+    pub jobs: u64,
+    pub tariffs: u32,
+    /// The numbers of the rejects that are kept.
+    pub rejects: std::ops::Range<u64>,
+    pub reject_bytes: u64,
+}
+
+impl Meta {
+    const KEY: &[u8] = b"ledger";
+
+    pub fn read(read: &dyn Read) -> Result<Meta> {
+        Ok(read.row(Table::Meta, Meta::KEY)?.ok_or(Damaged("its first row"))?)
+    }
+
+    pub fn read_or_start(read: &dyn Read) -> Result<Meta> {
+        let stored = read.get(Table::Meta, Meta::KEY)?.map(|row| from_row(&row)).transpose()?;
+        Ok(stored.unwrap_or_else(|| Meta { id: fastrand::u64(..), ..Meta::default() }))
+    }
+
+    pub fn write(&self, changes: &mut Changes) {
+        changes.put_row(Table::Meta, Meta::KEY.to_vec(), self);
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobRow {
+    pub namespace: String,
+    /// Empty on the rows that stand for a namespace's charges, and for idle time.
+    pub job: String,
+    /// The latest `ts` of its runs.
+    pub latest: Option<Time>,
+    /// The commit that last changed a run, other than by letting it go on running.
+    pub version: u64,
+    /// The last runs changed so, oldest first, each with its commit.
+    pub(super) changed_runs: Vec<(u64, u64)>,
+    /// `changed_runs` lacks changes up to this commit.
+    pub(super) forgotten_through: u64,
+    /// By the clock, to the day.
+    pub(super) written: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunRow {
+    pub run: String,
+    pub facts: RunFacts,
+    pub sums: RunSums,
+    /// The fate that its hosts have applied.
+    pub(super) fate: Fate,
+    /// Its entry among the deadlines, which may be earlier than the real one.
+    pub(super) deadline: Option<Time>,
+    pub(super) stages: u32,
+    /// By the clock, to the day.
+    pub(super) written: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StageRow {
+    pub stage: String,
+    pub sums: StageSums,
+    /// A histogram of the milliseconds taken by the attempts that have a stop, or nothing.
+    durations: Vec<u8>,
+}
+
+impl StageRow {
+    pub fn durations_ms(&self) -> Result<Histogram<u64>, Damaged> {
+        let mut histogram = match self.durations.as_slice() {
+            [] => Histogram::new(2).ok(),
+            mut stored => Deserializer::new().deserialize(&mut stored).ok(),
+        };
+        histogram.iter_mut().for_each(|histogram| histogram.auto(true));
+        histogram.ok_or(Damaged("a stage's durations"))
+    }
+
+    pub(super) fn post(&mut self, change: &StageChange) -> Result<()> {
+        self.sums.post(&change.sums, 1);
+        if change.durations_added_ms.is_empty() && change.durations_removed_ms.is_empty() {
+            return Ok(());
+        }
+        let mut histogram = self.durations_ms()?;
+        change.durations_added_ms.iter().try_for_each(|ms| histogram.record(*ms))?;
+        if !change.durations_removed_ms.is_empty() {
+            let mut removed = Histogram::<u64>::new(2)?;
+            change.durations_removed_ms.iter().try_for_each(|ms| removed.record(*ms))?;
+            histogram.subtract(removed).map_err(|_| Damaged("a stage's durations"))?;
+        }
+        self.durations.clear();
+        if !histogram.is_empty() {
+            V2Serializer::new().serialize(&histogram, &mut self.durations)?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DayRow {
+    pub sums: DaySums,
+    /// The largest totals that the run gave for itself on this day, its `run_end` aside.
+    pub own_counters: Option<Box<Counters>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChargeRow {
+    pub charge: Charge,
+    pub written: Time,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bucket {
+    /// The commit that last changed it or its sums.
+    pub version: u64,
+    /// Some event's `ts` falls in it.
+    pub has_events: bool,
+    /// Retention has dropped its sums, so its cost is unknown.
+    pub expired: bool,
+    pub(super) written: Time,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredReject {
+    pub refused_at: Time,
+    pub source: Source,
+    pub reject: Reject,
+}

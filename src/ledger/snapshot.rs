@@ -1,0 +1,263 @@
+//! Reading the ledger as of one commit.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Ledger;
+use super::keys::{self, Grain, PartPlace, key};
+use super::rows::{Bucket, DayRow, JobRow, Meta, RunRow, StageRow, StoredReject};
+use super::shelf::StoreShelf;
+use super::store::{Read, Scan, Table};
+use crate::engine::{
+    Block, Day, Head, Host, HostCosts, HostId, Inspection, JobId, JobSums, Note, PageId, Part,
+    RunId, StageId, Tariff, from_row,
+};
+use crate::units::Time;
+
+pub struct Snapshot<'a> {
+    pub(super) ledger: &'a Ledger,
+    pub(super) read: Box<dyn Read + 'a>,
+    pub(super) meta: Meta,
+}
+
+#[derive(Clone, Copy)]
+pub enum RunScope<'a> {
+    All,
+    Namespace(&'a str),
+    Job(JobId),
+}
+
+/// A run's place in the lists: when it started, and its id.
+pub type RunCursor = (Time, RunId);
+
+impl RunRow {
+    pub fn is_running(&self, horizon: Time, run_silence_ms: i64) -> bool {
+        let was_just_heard =
+            self.facts.heard.is_some_and(|(_, last)| horizon - last < run_silence_ms);
+        self.facts.end.is_none() && (self.sums.running_spans > 0 || was_just_heard)
+    }
+}
+
+impl JobRow {
+    /// The runs that changed after ledger version `since`, or None if the job no longer knows.
+    /// A run that was running before and after a change may be left out, unless it is continuous.
+    pub fn runs_changed_since(&self, job: JobId, since: u64) -> Option<Vec<RunId>> {
+        let later = self.changed_runs.iter().filter(|(version, _)| *version > since);
+        (since >= self.forgotten_through)
+            .then(|| later.map(|(_, run)| RunId { job, run: *run }).collect())
+    }
+}
+
+impl<'a> Snapshot<'a> {
+    pub(super) fn new(ledger: &'a Ledger, read: Box<dyn Read + 'a>) -> Result<Snapshot<'a>> {
+        Ok(Snapshot { ledger, meta: Meta::read(&*read)?, read })
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        self.ledger
+    }
+
+    /// Rises with each commit.
+    pub fn version(&self) -> u64 {
+        self.meta.version
+    }
+
+    /// 1970 in an empty ledger.
+    pub fn horizon(&self) -> Time {
+        self.meta.horizon
+    }
+
+    /// Over all time.
+    pub fn totals(&self) -> &HostCosts {
+        &self.meta.totals
+    }
+
+    pub fn running_spans(&self) -> u64 {
+        self.meta.running_spans as u64
+    }
+
+    pub fn positions(&self, prefix: &str) -> Result<Vec<(String, Vec<u8>)>> {
+        let rows = self.read.scan(Table::Positions, &Scan::under(prefix.into()))?.into_iter();
+        Ok(rows.map(|(name, value)| (String::from_utf8_lossy(&name).into_owned(), value)).collect())
+    }
+
+    /// The newest first, each with its number. `before` is the last number of the previous page.
+    pub fn rejects(&self, before: Option<u64>, most: usize) -> Result<Vec<(u64, StoredReject)>> {
+        let scan = Scan::between(Vec::new(), key![before.unwrap_or(u64::MAX)]).last(most);
+        self.read.scan_rows(Table::Rejects, &scan)
+    }
+
+    /// Every name that sums or runs are kept under, so also those with an empty `job`.
+    pub fn jobs(&self) -> Result<Vec<(JobId, JobRow)>> {
+        self.read.scan_rows(Table::Jobs, &Scan::all())
+    }
+
+    pub fn job(&self, job: JobId) -> Result<Option<JobRow>> {
+        self.read.row(Table::Jobs, &key![job])
+    }
+
+    /// None for each that is no run, or no longer one.
+    pub fn runs(&self, runs: impl IntoIterator<Item = RunId>) -> Result<Vec<Option<RunRow>>> {
+        let rows = self.read.rows::<RunRow>(Table::Runs, runs)?.into_iter();
+        Ok(rows.map(|row| row.filter(|row| row.facts.heard.is_some())).collect())
+    }
+
+    pub fn run(&self, run: RunId) -> Result<Option<RunRow>> {
+        Ok(self.runs([run])?.pop().flatten())
+    }
+
+    /// Goes through a job's runs in no particular order.
+    pub fn for_each_run(
+        &self,
+        job: JobId,
+        mut each: impl FnMut(RunId, RunRow) -> Result<()>,
+    ) -> Result<()> {
+        self.read.for_each_page(Table::Runs, Scan::under(key![job]), &mut |rows| {
+            for (key, row) in rows {
+                let row: RunRow = from_row(&row)?;
+                if row.facts.heard.is_some() {
+                    each(keys::parse(&key)?, row)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// The newest first, from just before `before`.
+    pub fn list_runs(
+        &self,
+        scope: RunScope<'_>,
+        before: Option<RunCursor>,
+        most: usize,
+    ) -> Result<Vec<RunCursor>> {
+        let list = match scope {
+            RunScope::All => keys::ALL_RUNS,
+            RunScope::Namespace(namespace) => keys::namespace_list(namespace),
+            RunScope::Job(job) => job.0,
+        };
+        let scan = match before {
+            Some(before) => Scan::between(key![list], key![list, before]),
+            None => Scan::under(key![list]),
+        };
+        let rows =
+            self.read.scan_rows::<(u64, RunCursor), ()>(Table::RunLists, &scan.last(most))?;
+        Ok(rows.into_iter().map(|((_, run), ())| run).collect())
+    }
+
+    fn of_run<K: keys::KeyPart, T: serde::de::DeserializeOwned>(
+        &self,
+        table: Table,
+        run: RunId,
+    ) -> Result<Vec<(K, T)>> {
+        let rows = self.read.scan_rows::<(RunId, K), T>(table, &Scan::under(key![run]))?;
+        Ok(rows.into_iter().map(|((_, key), row)| (key, row)).collect())
+    }
+
+    /// Those that have attempts.
+    pub fn stages(&self, run: RunId) -> Result<Vec<(StageId, StageRow)>> {
+        let mut stages = self.of_run::<StageId, StageRow>(Table::Stages, run)?;
+        stages.retain(|(_, row)| row.sums.attempts > 0);
+        Ok(stages)
+    }
+
+    /// In order, those on which a counter rose.
+    pub fn days(&self, run: RunId) -> Result<Vec<(Day, DayRow)>> {
+        self.of_run(Table::RunDays, run)
+    }
+
+    pub fn notes(&self, run: RunId) -> Result<Vec<Note>> {
+        let mut notes: Vec<Note> = self
+            .of_run::<u64, Note>(Table::RunNotes, run)?
+            .into_iter()
+            .map(|(_, note)| note)
+            .collect();
+        notes.sort_unstable();
+        Ok(notes)
+    }
+
+    /// Goes through a run's parts. One without a page is what retention has left of many.
+    pub fn for_each_part(
+        &self,
+        run: RunId,
+        mut each: impl FnMut(Option<(HostId, PageId)>, Part),
+    ) -> Result<()> {
+        self.read.for_each_page(Table::RunParts, Scan::under(key![run]), &mut |rows| {
+            for (key, row) in rows {
+                match keys::parse::<(RunId, PartPlace)>(&key)?.1 {
+                    PartPlace::Page(host, page) => each(Some((host, page)), from_row(&row)?),
+                    PartPlace::Archive => each(None, from_row(&row)?),
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// The buckets that start from `from` up to `to` and were ever written, in order. One is
+    /// observed if it has events or any sums, and has not expired.
+    pub fn buckets(&self, grain: Grain, from: Time, to: Time) -> Result<Vec<(Time, Bucket)>> {
+        let scan = Scan::between(
+            keys::bucket(grain, from + (Block::MS - 1)),
+            keys::bucket(grain, to + (Block::MS - 1)),
+        );
+        let rows = self.read.scan_rows::<(Grain, Block), Bucket>(Table::Buckets, &scan)?;
+        Ok(rows.into_iter().map(|((_, start), bucket)| (start.start(), bucket)).collect())
+    }
+
+    /// Goes through the jobs that have anything in the bucket that begins at `start`.
+    pub fn for_each_job_sum(
+        &self,
+        grain: Grain,
+        start: Time,
+        mut each: impl FnMut(JobId, JobSums),
+    ) -> Result<()> {
+        self.read.for_each_page(
+            Table::JobSums,
+            Scan::under(keys::bucket(grain, start)),
+            &mut |rows| {
+                for (key, row) in rows {
+                    each(keys::parse::<((Grain, Block), JobId)>(&key)?.1, from_row(&row)?);
+                }
+                Ok(())
+            },
+        )
+    }
+
+    /// One job's sums in the buckets that begin at `starts`.
+    pub fn job_sums(
+        &self,
+        job: JobId,
+        grain: Grain,
+        starts: &[Time],
+    ) -> Result<Vec<Option<JobSums>>> {
+        self.read.rows(Table::JobSums, starts.iter().map(|start| ((grain, Block::of(*start)), job)))
+    }
+
+    pub fn for_each_host(&self, mut each: impl FnMut(HostId, Head) -> Result<()>) -> Result<()> {
+        super::writer::for_each_host(&*self.read, &mut each)
+    }
+
+    /// None if the ledger does not know it.
+    pub fn host(&self, host: HostId) -> Result<Option<Host>> {
+        let max_silence_ms = self.ledger.options().accounting.max_silence_ms;
+        let host = Host::load(host, max_silence_ms, &StoreShelf(&*self.read))?;
+        Ok(Some(host).filter(|host| !host.is_new()))
+    }
+
+    /// Works out some of a host's blocks, which are in order, as they were billed.
+    pub fn inspect(&self, host: &mut Host, blocks: &[Block]) -> Result<Inspection> {
+        let tariffs = self.ledger.tariffs(&*self.read, self.meta.tariffs)?;
+        host.inspect(blocks, &tariffs, &StoreShelf(&*self.read))
+    }
+
+    /// Likewise, as `tariff` would bill them.
+    pub fn inspect_with(
+        &self,
+        host: &mut Host,
+        blocks: &[Block],
+        tariff: &Arc<Tariff>,
+    ) -> Result<Inspection> {
+        let tariffs = vec![tariff.clone(); self.meta.tariffs as usize];
+        host.inspect(blocks, &tariffs, &StoreShelf(&*self.read))
+    }
+}

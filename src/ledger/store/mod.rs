@@ -1,0 +1,221 @@
+//! The small interface to a database: ordered tables of keys and values, and one writer at a time.
+
+mod sqlite;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::sqlite::Sqlite;
+use super::keys::{self, Key, KeyPart};
+use crate::engine::{from_row, to_row};
+
+/// The version of everything that is stored. See docs/stability.md before changing it.
+pub const FORMAT: u32 = 1;
+
+macro_rules! tables {
+    ($($table:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Table {
+            $($table,)*
+        }
+
+        impl Table {
+            pub const ALL: &[Table] = &[$(Table::$table,)*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Table::$table => $name,)*
+                }
+            }
+        }
+    };
+}
+
+tables! {
+    Meta = "meta",
+    Tariffs = "tariffs",
+    Positions = "positions",
+    Rejects = "rejects",
+    Hosts = "hosts",
+    HostHistories = "host_histories",
+    UnsettledHosts = "unsettled_hosts",
+    LooseSpans = "loose_spans",
+    ShortSpans = "short_spans",
+    Reports = "reports",
+    WorkerEnds = "worker_ends",
+    Receipts = "receipts",
+    Charges = "charges",
+    Jobs = "jobs",
+    Runs = "runs",
+    RunLists = "run_lists",
+    RunParts = "run_parts",
+    RunDays = "run_days",
+    RunNotes = "run_notes",
+    Deadlines = "deadlines",
+    Stages = "stages",
+    Buckets = "buckets",
+    JobSums = "job_sums",
+}
+
+pub trait Store: Send + Sync {
+    /// A view that later commits do not change.
+    fn read(&self) -> Result<Box<dyn Read + '_>>;
+
+    /// Waits for the one write lock, and holds it until the result is committed or dropped.
+    fn write(&self) -> Result<Box<dyn Write + '_>>;
+
+    /// Whether other processes write too, so that a cached host may be stale.
+    fn is_shared(&self) -> bool;
+}
+
+pub trait Read: Send + Sync {
+    fn get_many(&self, table: Table, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>>;
+    fn scan(&self, table: Table, scan: &Scan) -> Result<Vec<(Key, Vec<u8>)>>;
+
+    fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(self.get_many(table, &[key.to_vec()])?.pop().flatten())
+    }
+}
+
+pub trait Write: Read {
+    /// All or nothing, and durable when it returns.
+    fn commit(self: Box<Self>, changes: Changes) -> Result<()>;
+}
+
+/// The keys from `from` up to, but without, `to`.
+#[derive(Clone)]
+pub struct Scan {
+    pub from: Key,
+    pub to: Key,
+    pub backwards: bool,
+    pub most: u32,
+}
+
+impl Scan {
+    pub fn between(from: Key, to: Key) -> Scan {
+        Scan { from, to, backwards: false, most: u32::MAX }
+    }
+
+    /// The keys that start with `prefix`.
+    pub fn under(prefix: Key) -> Scan {
+        // No part of a key starts with this many high bytes: text never has one.
+        let to = [prefix.as_slice(), &[u8::MAX; 48]].concat();
+        Scan::between(prefix, to)
+    }
+
+    pub fn all() -> Scan {
+        Scan::under(Key::new())
+    }
+
+    pub fn first(self, most: usize) -> Scan {
+        Scan { most: most.try_into().unwrap_or(u32::MAX), ..self }
+    }
+
+    pub fn last(self, most: usize) -> Scan {
+        Scan { backwards: true, ..self.first(most) }
+    }
+
+    /// Goes on forwards from just after `key`.
+    pub fn after(self, key: &[u8]) -> Scan {
+        Scan { from: [key, &[0]].concat(), ..self }
+    }
+}
+
+impl dyn Read + '_ {
+    pub fn row<T: DeserializeOwned>(&self, table: Table, key: &[u8]) -> Result<Option<T>> {
+        Ok(self.get(table, key)?.map(|row| from_row(&row)).transpose()?)
+    }
+
+    pub fn rows<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        keys: impl IntoIterator<Item = impl KeyPart>,
+    ) -> Result<Vec<Option<T>>> {
+        let keys: Vec<Key> = keys.into_iter().map(|part| keys::key![part]).collect();
+        let rows = if keys.is_empty() { Vec::new() } else { self.get_many(table, &keys)? };
+        Ok(rows
+            .into_iter()
+            .map(|row| row.map(|row| from_row(&row)).transpose())
+            .collect::<Result<_, _>>()?)
+    }
+
+    pub fn scan_rows<K: KeyPart, T: DeserializeOwned>(
+        &self,
+        table: Table,
+        scan: &Scan,
+    ) -> Result<Vec<(K, T)>> {
+        let rows = self.scan(table, scan)?.into_iter();
+        rows.map(|(key, row)| Ok((keys::parse(&key)?, from_row(&row)?))).collect()
+    }
+
+    /// Goes through any number of rows, a few at a time.
+    pub fn for_each_page(
+        &self,
+        table: Table,
+        scan: Scan,
+        each: &mut dyn FnMut(Vec<(Key, Vec<u8>)>) -> Result<()>,
+    ) -> Result<()> {
+        const PAGE_ROWS: usize = 1000;
+        let mut scan = scan.first(PAGE_ROWS);
+        loop {
+            let rows = self.scan(table, &scan)?;
+            let last = rows.get(PAGE_ROWS - 1).map(|(key, _)| key.clone());
+            each(rows)?;
+            match last {
+                Some(last) => scan = scan.after(&last),
+                None => return Ok(()),
+            }
+        }
+    }
+}
+
+/// Rows to write and delete. Of several for one key, the last counts.
+#[derive(Default)]
+pub struct Changes(Vec<(Table, Key, Option<Vec<u8>>)>);
+
+impl Changes {
+    pub fn set(&mut self, table: Table, key: Key, value: Option<Vec<u8>>) {
+        self.0.push((table, key, value));
+    }
+
+    pub fn put(&mut self, table: Table, key: Key, value: Vec<u8>) {
+        self.set(table, key, Some(value));
+    }
+
+    pub fn put_row(&mut self, table: Table, key: Key, row: &impl Serialize) {
+        self.put(table, key, to_row(row));
+    }
+
+    pub fn delete(&mut self, table: Table, key: Key) {
+        self.set(table, key, None);
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// In order of table and key, one for each key.
+    pub fn into_sorted(mut self) -> Vec<(Table, Key, Option<Vec<u8>>)> {
+        self.0.reverse();
+        self.0.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+        self.0.dedup_by(|a, b| (a.0, &a.1) == (b.0, &b.1));
+        self.0
+    }
+}
+
+/// Copies every table into an empty store.
+pub fn copy(from: &dyn Read, to: &dyn Store) -> Result<()> {
+    // The first row goes last, so that half a copy is never taken for a ledger.
+    for &table in Table::ALL.iter().rev() {
+        from.for_each_page(table, Scan::all(), &mut |rows| {
+            let rows = rows.into_iter().map(|(key, value)| (table, key, Some(value)));
+            to.write()?.commit(Changes(rows.collect()))
+        })?;
+    }
+    Ok(())
+}
