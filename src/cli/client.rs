@@ -103,7 +103,12 @@ impl Client {
         let address = self.base.origin().ascii_serialization();
         let response = request.send().map_err(|error| {
             let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
-            anyhow!("no answer from {address}: {cause}; start `jobtab serve`, or correct --url")
+            let advice = if cause.contains("certificate") {
+                "name the authority that signed it with --ca-file"
+            } else {
+                "start `jobtab serve`, or correct --url"
+            };
+            anyhow!("no answer from {address}: {cause}; {advice}")
         })?;
         let status = response.status();
         if status.is_success() {

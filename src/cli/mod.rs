@@ -2,17 +2,19 @@
 
 pub(crate) mod client;
 mod import;
+mod logging;
 mod money;
 pub(crate) mod output;
+mod rejects;
 mod runs;
+pub(crate) mod serve;
 mod upkeep;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::config::Config;
 
@@ -25,14 +27,22 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the daemon: events in; costs, metrics and alerts out
+    Serve(serve::Serve),
     #[command(flatten)]
     Import(import::Command),
     #[command(flatten)]
     Runs(runs::Command),
     #[command(flatten)]
     Money(money::Command),
+    /// List the events that a daemon refused, or export them for sending again
+    Rejects(rejects::Rejects),
+    /// Check the configuration and the files that it names, without starting anything
+    CheckConfig(serve::CheckConfig),
     #[command(flatten)]
     Upkeep(upkeep::Command),
+    /// Print a script that completes jobtab's commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// How a command that ran to its end went.
@@ -64,7 +74,7 @@ impl ConfigFlag {
 /// Runs the command that the process was called with.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    start_logging();
+    logging::start();
     // This fails only if a provider is already installed, which serves as well.
     let _ = rustls::crypto::ring::default_provider().install_default();
     match run(cli.command) {
@@ -80,20 +90,17 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<Exit> {
     match command {
+        Command::Serve(command) => command.run(),
         Command::Import(command) => command.run(),
         Command::Runs(command) => command.run(),
         Command::Money(command) => command.run(),
+        Command::Rejects(command) => command.run(),
+        Command::CheckConfig(command) => command.run(),
         Command::Upkeep(command) => command.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "jobtab", &mut script);
+            output::write(&script).map(|()| Exit::Done)
+        }
     }
-}
-
-fn start_logging() {
-    let filter =
-        EnvFilter::try_from_env("JOBTAB_LOG").unwrap_or_else(|_| "warn,jobtab=info".into());
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .with_target(false)
-        .init();
 }

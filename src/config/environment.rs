@@ -3,10 +3,9 @@
 use anyhow::anyhow;
 use toml::{Table, Value};
 
-use super::Config;
+use super::{Config, without_value};
 
-/// Variables that name no section are left alone: flags read some, and Kubernetes sets
-/// `JOBTAB_PORT` and the like for a service called jobtab.
+/// Variables that name no section are left alone, since flags read some.
 pub fn apply(
     table: &mut Table,
     variables: impl Iterator<Item = (String, String)>,
@@ -23,6 +22,11 @@ pub fn apply(
 fn key_path(variable: &str) -> Option<Vec<String>> {
     let name = variable.strip_prefix("JOBTAB_")?.to_ascii_lowercase();
     let (section, key) = name.split_once('_')?;
+    // Kubernetes sets these in every pod, for a service with a name such as jobtab-metrics.
+    let words = format!("_{key}_");
+    if ["_port_", "_service_host_"].iter().any(|injected| words.contains(injected)) {
+        return None;
+    }
     let mut path = vec![section.to_owned()];
     fits(&path, &Value::Table(Table::new())).ok()?;
     path.extend(key.trim_start_matches('_').split("__").map(str::to_owned));
@@ -47,7 +51,7 @@ fn fitting_value(path: &[String], text: &str) -> Result<Value, String> {
 fn fits(path: &[String], value: &Value) -> Result<(), String> {
     let mut alone = Table::new();
     set(&mut alone, path, value.clone());
-    alone.try_into::<Config>().map(drop).map_err(|error| error.message().to_owned())
+    alone.try_into::<Config>().map(drop).map_err(|error| without_value(&error))
 }
 
 fn set(table: &mut Table, path: &[String], value: Value) {

@@ -1,11 +1,14 @@
 //! Settings from the file, the environment and flags.
 
 mod environment;
+mod file;
+#[cfg(test)]
+mod tests;
 pub mod values;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use serde::Deserialize;
 
 use crate::{adapters, alert, engine, follow, http, kafka, ledger, metrics, pricing, report};
@@ -15,6 +18,7 @@ use crate::{adapters, alert, engine, follow, http, kafka, ledger, metrics, prici
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
     pub server: http::Settings,
+    pub access: http::access::Settings,
     pub ledger: Storage,
     pub pricing: pricing::Settings,
     pub accounting: engine::Settings,
@@ -42,36 +46,31 @@ impl Default for Storage {
     }
 }
 
-/// The keys that name a file or folder. In a file they are relative to that file.
-const PATH_KEYS: [&str; 2] = ["ledger.data_dir", "pricing.catalog"];
-
 impl Config {
     /// The defaults, then the file, then the `JOBTAB_*` variables. Flags are the caller's to apply.
     pub fn load(file: Option<&Path>) -> anyhow::Result<Config> {
-        let mut table = file.map(read_table).transpose()?.unwrap_or_default();
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Config::layered(file, variables)
+    }
+
+    fn layered(
+        file: Option<&Path>,
+        variables: impl Iterator<Item = (String, String)>,
+    ) -> anyhow::Result<Config> {
+        let mut table = file.map(file::read).transpose()?.unwrap_or_default();
         environment::apply(&mut table, variables)?;
-        table.try_into().map_err(|error: toml::de::Error| anyhow!("{}", error.message()))
+        table.try_into().map_err(|error: toml::de::Error| anyhow!("{}", without_value(&error)))
     }
 }
 
-fn read_table(file: &Path) -> anyhow::Result<toml::Table> {
-    let text = std::fs::read_to_string(file)
-        .with_context(|| format!("cannot read the configuration {}", file.display()))?;
-    // The parser's own report quotes the line, which may hold a secret.
-    let located = |error: toml::de::Error| {
-        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
-        let line = 1 + memchr::memchr_iter(b'\n', before).count();
-        anyhow!("{}:{line}: {}", file.display(), error.message())
-    };
-    toml::from_str::<Config>(&text).map_err(located)?;
-    let mut table = toml::Value::Table(toml::from_str(&text).map_err(located)?);
-    for key in PATH_KEYS {
-        let value = key.split('.').try_fold(&mut table, |value, part| value.get_mut(part));
-        if let (Some(toml::Value::String(path)), Some(folder)) = (value, file.parent()) {
-            *path = folder.join(&path).to_string_lossy().into_owned();
+/// The error's message, without the value that it may quote, which could be a secret.
+fn without_value(error: &toml::de::Error) -> String {
+    let message = error.message();
+    match message.rsplit_once(", expected ") {
+        Some((_, expected)) if message.starts_with("invalid type") => {
+            format!("expected {expected}")
         }
+        _ => message.replacen("unknown field", "unknown key", 1),
     }
-    Ok(table.try_into()?)
 }

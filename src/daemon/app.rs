@@ -8,9 +8,12 @@ use tokio::sync::{Semaphore, oneshot};
 
 use super::Shutdown;
 use crate::config::Config;
-use crate::intake::Intake;
+use crate::intake::{Intake, Pace};
 use crate::ledger::Ledger;
 use crate::{alert, http, kafka, metrics};
+
+/// Each holds a snapshot and builds an answer in memory.
+const MOST_READERS: usize = 4;
 
 pub struct App {
     pub config: Config,
@@ -29,6 +32,22 @@ pub struct App {
 }
 
 impl App {
+    pub(super) fn start(config: Config, ledger: Ledger, url: String) -> anyhow::Result<App> {
+        Ok(App {
+            intake: Intake::start(&ledger, Pace::Live)?,
+            config,
+            ledger,
+            alerts: Default::default(),
+            metrics: Default::default(),
+            kafka: Default::default(),
+            weblog: Default::default(),
+            shutdown: Shutdown::default(),
+            url,
+            readers: Arc::new(Semaphore::new(MOST_READERS)),
+            parts: Mutex::default(),
+        })
+    }
+
     /// Runs a part on a thread. It should return soon after shutdown is requested.
     pub fn spawn_thread(
         &self,

@@ -24,6 +24,16 @@ impl ApiError {
         ApiError::new(StatusCode::FORBIDDEN, message)
     }
 
+    pub fn busy() -> ApiError {
+        let message = "jobtab cannot keep up; send the same request again in a moment";
+        ApiError::new(StatusCode::TOO_MANY_REQUESTS, message)
+    }
+
+    pub fn unavailable(cause: impl std::fmt::Display) -> ApiError {
+        let message = format!("jobtab cannot take events now: {cause}; try again later");
+        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+
     pub fn not_found(message: impl Into<String>) -> ApiError {
         ApiError::new(StatusCode::NOT_FOUND, message)
     }

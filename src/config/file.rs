@@ -1,0 +1,61 @@
+//! Reads the TOML file.
+
+use std::path::Path;
+
+use anyhow::{Context, anyhow, bail};
+use toml::{Table, Value};
+
+use super::{Config, without_value};
+
+/// The keys that name a file or folder. In a file they are relative to that file.
+const PATH_KEYS: &[&str] = &[
+    "access.tokens.file",
+    "follow.path",
+    "ledger.data_dir",
+    "pricing.catalog",
+    "server.tls_certificate",
+    "server.tls_key",
+];
+
+pub fn read(file: &Path) -> anyhow::Result<Table> {
+    let bytes = std::fs::read(file)
+        .with_context(|| format!("cannot read the configuration {}", file.display()))?;
+    let Some(text) = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')) else {
+        bail!("{}: the text is not UTF-8; save it as UTF-8", file.display());
+    };
+    let locate = |error| anyhow!("{}:{}", file.display(), describe(&error, &text));
+    let mut table = Value::Table(toml::from_str(&text).map_err(locate)?);
+    toml::from_str::<Config>(&text).map_err(locate)?;
+    for key in PATH_KEYS {
+        let key: Vec<&str> = key.split('.').collect();
+        anchor(&mut table, &key, file.parent().unwrap_or(Path::new("")));
+    }
+    Ok(table.try_into()?)
+}
+
+/// The line, the key and the cause. The parser's own report quotes the line, secrets and all.
+fn describe(error: &toml::de::Error, text: &str) -> String {
+    let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+    let line = 1 + before.matches('\n').count();
+    let in_line = before.rsplit('\n').next().unwrap_or_default();
+    let cause = without_value(error);
+    match in_line.split_once('=') {
+        Some((key, _)) => format!("{line}: {}: {cause}", key.trim()),
+        None => format!("{line}: {cause}"),
+    }
+}
+
+fn anchor(value: &mut Value, key: &[&str], folder: &Path) {
+    match (value, key) {
+        (Value::Array(items), _) => items.iter_mut().for_each(|item| anchor(item, key, folder)),
+        (Value::String(path), []) if !path.contains("://") => {
+            *path = folder.join(&path).to_string_lossy().into_owned();
+        }
+        (Value::Table(table), [first, rest @ ..]) => {
+            if let Some(inner) = table.get_mut(*first) {
+                anchor(inner, rest, folder);
+            }
+        }
+        _ => {}
+    }
+}
