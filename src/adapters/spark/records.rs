@@ -1,0 +1,247 @@
+//! The parts of Spark's listener events that are read. Everything else is passed over unparsed.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+#[derive(Deserialize)]
+struct Named {
+    #[serde(rename = "Event")]
+    event: String,
+}
+
+/// The event's class name without its package. Spark writes it first, so most lines need no parsing.
+pub fn event_name(line: &[u8]) -> serde_json::Result<String> {
+    let quick = line.strip_prefix(br#"{"Event":""#).and_then(|rest| {
+        str::from_utf8(&rest[..memchr::memchr(b'"', rest)?]).ok().map(str::to_owned)
+    });
+    let class = match quick {
+        Some(class) => class,
+        None => serde_json::from_slice::<Named>(line)?.event,
+    };
+    Ok(class.rsplit('.').next().unwrap_or_default().to_owned())
+}
+
+#[derive(Deserialize)]
+pub struct DatabricksPart {
+    #[serde(rename = "Rollover Number", default)]
+    pub number: u64,
+}
+
+#[derive(Deserialize)]
+pub struct EnvironmentUpdate {
+    #[serde(rename = "Spark Properties", default)]
+    pub properties: BTreeMap<String, Option<String>>,
+}
+
+#[derive(Deserialize)]
+pub struct ApplicationStart {
+    #[serde(rename = "App Name", default)]
+    pub name: String,
+    #[serde(rename = "App ID")]
+    pub id: Option<String>,
+    #[serde(rename = "App Attempt ID")]
+    pub attempt: Option<String>,
+    #[serde(rename = "Timestamp")]
+    pub time: i64,
+    #[serde(rename = "User")]
+    pub user: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct ApplicationEnd {
+    #[serde(rename = "Timestamp")]
+    pub time: i64,
+    #[serde(rename = "ExitCode")]
+    pub exit_code: Option<i64>,
+}
+
+#[derive(Deserialize)]
+pub struct ProfileAdded {
+    #[serde(rename = "Resource Profile Id")]
+    pub id: i64,
+    #[serde(rename = "Executor Resource Requests", default)]
+    pub executor: BTreeMap<String, Request>,
+    #[serde(rename = "Task Resource Requests", default)]
+    pub task: BTreeMap<String, Request>,
+}
+
+#[derive(Deserialize)]
+pub struct Request {
+    #[serde(rename = "Amount")]
+    pub amount: f64,
+}
+
+#[derive(Deserialize)]
+pub struct ExecutorAdded {
+    #[serde(rename = "Timestamp")]
+    pub time: i64,
+    #[serde(rename = "Executor ID")]
+    pub id: String,
+    #[serde(rename = "Executor Info")]
+    pub info: ExecutorInfo,
+}
+
+#[derive(Deserialize)]
+pub struct ExecutorInfo {
+    #[serde(rename = "Host")]
+    pub host: String,
+    #[serde(rename = "Total Cores")]
+    pub cores: f64,
+    #[serde(rename = "Resources", default)]
+    pub resources: Resources,
+    #[serde(rename = "Resource Profile Id", default)]
+    pub profile: i64,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Resources {
+    pub gpu: Option<Devices>,
+}
+
+#[derive(Deserialize)]
+pub struct Devices {
+    #[serde(default)]
+    pub addresses: Vec<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+pub struct ExecutorRemoved {
+    #[serde(rename = "Timestamp")]
+    pub time: i64,
+    #[serde(rename = "Executor ID")]
+    pub id: String,
+}
+
+#[derive(Deserialize)]
+pub struct JobEnd {
+    #[serde(rename = "Completion Time")]
+    pub time: Option<i64>,
+    #[serde(rename = "Job Result")]
+    pub result: JobResult,
+}
+
+#[derive(Deserialize)]
+pub struct JobResult {
+    #[serde(rename = "Result")]
+    pub result: String,
+}
+
+#[derive(Deserialize)]
+pub struct StageEvent {
+    #[serde(rename = "Stage Info")]
+    pub info: StageInfo,
+}
+
+#[derive(Deserialize)]
+pub struct StageInfo {
+    #[serde(rename = "Stage ID")]
+    pub id: i64,
+    #[serde(rename = "Stage Name", default)]
+    pub name: String,
+    #[serde(rename = "Resource Profile Id", default)]
+    pub profile: i64,
+    #[serde(rename = "Completion Time")]
+    pub completed: Option<i64>,
+    #[serde(rename = "Failure Reason")]
+    pub failure: Option<IgnoredAny>,
+    #[serde(rename = "Accumulables", default)]
+    pub accumulators: Vec<Accumulator>,
+}
+
+#[derive(Deserialize)]
+pub struct Accumulator {
+    #[serde(rename = "ID")]
+    pub id: i64,
+}
+
+/// A task's start or end.
+#[derive(Deserialize)]
+pub struct TaskEvent {
+    #[serde(rename = "Stage ID")]
+    pub stage: i64,
+    #[serde(rename = "Stage Attempt ID", default)]
+    pub stage_attempt: i64,
+    #[serde(rename = "Task Info")]
+    pub info: TaskInfo,
+    #[serde(rename = "Task End Reason")]
+    pub end: Option<EndReason>,
+    #[serde(rename = "Task Metrics")]
+    pub metrics: Option<TaskMetrics>,
+}
+
+#[derive(Deserialize)]
+pub struct EndReason {
+    #[serde(rename = "Reason")]
+    pub reason: String,
+}
+
+#[derive(Deserialize)]
+pub struct TaskInfo {
+    #[serde(rename = "Task ID")]
+    pub id: i64,
+    #[serde(rename = "Index")]
+    pub index: i64,
+    /// Since Spark 3.3. It differs from the index in a stage's retries.
+    #[serde(rename = "Partition ID")]
+    pub partition: Option<i64>,
+    #[serde(rename = "Attempt", default)]
+    pub attempt: i64,
+    #[serde(rename = "Launch Time")]
+    pub launched: i64,
+    #[serde(rename = "Finish Time", default)]
+    pub finished: i64,
+    #[serde(rename = "Executor ID")]
+    pub executor: String,
+    #[serde(rename = "Host")]
+    pub host: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct TaskMetrics {
+    #[serde(rename = "Executor CPU Time")]
+    pub cpu_ns: Option<i64>,
+    #[serde(rename = "Executor Deserialize CPU Time")]
+    pub setup_cpu_ns: i64,
+    #[serde(rename = "Disk Bytes Spilled")]
+    pub spilled_bytes: i64,
+    #[serde(rename = "Input Metrics")]
+    pub input: Traffic,
+    #[serde(rename = "Output Metrics")]
+    pub output: Traffic,
+    #[serde(rename = "Shuffle Write Metrics")]
+    pub shuffle: Traffic,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Traffic {
+    #[serde(rename = "Bytes Read", alias = "Bytes Written", alias = "Shuffle Bytes Written")]
+    pub bytes: i64,
+    #[serde(rename = "Records Read", alias = "Records Written")]
+    pub records: i64,
+}
+
+/// Any of the events about one SQL execution.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SqlEvent<'a> {
+    pub execution_id: i64,
+    pub time: Option<i64>,
+    #[serde(borrow)]
+    pub spark_plan_info: Option<&'a RawValue>,
+    #[serde(default)]
+    pub sql_plan_metrics: Vec<SqlMetric>,
+    #[serde(default)]
+    pub accum_updates: Vec<(i64, i64)>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SqlMetric {
+    pub name: String,
+    pub accumulator_id: i64,
+}
