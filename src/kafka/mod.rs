@@ -1,15 +1,59 @@
 //! Reads events from Kafka, and writes them to it.
 
+mod lag;
 mod log;
+mod member;
+mod metrics;
+mod monitor;
+mod position;
 mod producer;
+mod reader;
+mod rivals;
 mod settings;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod topic_id;
+
+use std::sync::Arc;
 
 pub use producer::Producer;
 pub use settings::Settings;
 
-#[derive(Default)]
-pub struct State {}
+use crate::daemon::App;
 
-pub fn start(_app: &std::sync::Arc<crate::daemon::App>) -> anyhow::Result<()> {
-    Ok(())
+/// The name under which the intake hears that this source is behind.
+const SOURCE_NAME: &str = "kafka";
+
+/// What the group member and the monitor both use.
+struct Shared {
+    app: Arc<App>,
+    surveyor: survey::Surveyor,
+    ledger_id: String,
+}
+
+impl Shared {
+    fn topic(&self) -> &str {
+        &self.app.config.kafka.topic
+    }
+}
+
+/// Starts to consume, if brokers are configured. They need not be up yet.
+pub fn start(app: &Arc<App>) -> anyhow::Result<()> {
+    let settings = &app.config.kafka;
+    if settings.brokers.is_none() {
+        return Ok(());
+    }
+    settings.check()?;
+    std::sync::LazyLock::force(&metrics::METRICS);
+    app.intake.set_behind(SOURCE_NAME, true);
+    let surveyor = survey::Surveyor::new(settings)?;
+    // A migrated ledger keeps its id, and its original is a rival.
+    let place = if app.ledger.is_shared() { "shared" } else { "embedded" };
+    let ledger_id = format!("{:016x}-{place}", app.ledger.id());
+    let shared = Arc::new(Shared { app: app.clone(), surveyor, ledger_id });
+    let member = member::Member::join(&shared)?;
+    let monitored = shared.clone();
+    app.spawn_thread("kafka-monitor", move || monitor::run(&monitored))?;
+    app.spawn_thread("kafka", move || member.run(&shared))
 }

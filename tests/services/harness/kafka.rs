@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
@@ -13,7 +13,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{Certificate, cache, missing, program, succeed};
-use crate::support::{Process, free_port, wait_until};
+use crate::support::{Daemon, Process, free_port, metric, try_get, wait_until};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -155,6 +155,12 @@ impl Kafka {
         }
     }
 
+    /// A daemon that reads `topic`, in a group of the same name.
+    pub fn daemon(&self, topic: &str, config: &str, args: &[&str]) -> Daemon {
+        let source = ["--kafka-brokers", &self.brokers, "--kafka-topic", topic];
+        Daemon::start(config, &[&source, &["--kafka-group", topic][..], args].concat())
+    }
+
     /// Sends each event as one message under its proper key, and waits until all are stored.
     pub fn send(&self, topic: &str, events: &[Value]) {
         let producer = self.client().set("enable.idempotence", "true").create().unwrap();
@@ -170,6 +176,19 @@ impl Kafka {
         }
         producer.flush(TIMEOUT).unwrap();
     }
+}
+
+/// Waits until the daemon's ledger holds all that its topic does now.
+#[track_caller]
+pub fn wait_until_caught_up(daemon: &Daemon) {
+    let asked = Instant::now();
+    wait_until("the daemon to catch up with Kafka", || {
+        // The gauges are renewed every half second.
+        let since = asked.elapsed().as_secs_f64() - 0.5;
+        let Some(metrics) = try_get(&daemon.url("/metrics")) else { return false };
+        metric(&metrics, "jobtab_kafka_lag_messages", &[]) == Some(0.0)
+            && metric(&metrics, "jobtab_kafka_lag_seconds", &[]).is_some_and(|lag| lag < since)
+    });
 }
 
 fn java(folder: &Path, class: &str) -> Command {

@@ -3,13 +3,16 @@
 mod certificate;
 mod kafka;
 mod monitoring;
+mod postgres;
+pub mod stream;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use certificate::Certificate;
-pub use kafka::Kafka;
+pub use kafka::{Kafka, wait_until_caught_up};
 pub use monitoring::{Alertmanager, Prometheus};
+pub use postgres::Postgres;
 
 /// Where `tests/services/run` puts what it fetches.
 pub fn cache() -> PathBuf {
