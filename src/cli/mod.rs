@@ -1,6 +1,7 @@
 //! The commands.
 
 pub(crate) mod client;
+mod database;
 mod import;
 mod logging;
 mod money;
@@ -41,6 +42,8 @@ enum Command {
     CheckConfig(serve::CheckConfig),
     #[command(flatten)]
     Upkeep(upkeep::Command),
+    #[command(flatten)]
+    Database(database::Command),
     /// Print a script that completes jobtab's commands in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -97,6 +100,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Rejects(command) => command.run(),
         Command::CheckConfig(command) => command.run(),
         Command::Upkeep(command) => command.run(),
+        Command::Database(command) => command.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "jobtab", &mut script);

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::database::DatabaseFlag;
 use super::{ConfigFlag, Exit, output};
 use crate::config::Config;
 use crate::daemon;
@@ -48,6 +49,8 @@ pub struct Serve {
     /// The ledger's folder [default: jobtab-data]
     #[arg(long, value_name = "FOLDER", env = "JOBTAB_DATA_DIR")]
     data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    database: DatabaseFlag,
     /// Read events from these Kafka brokers
     #[arg(long, value_name = "HOST:PORT,...")]
     kafka_brokers: Option<String>,
@@ -72,6 +75,7 @@ impl Serve {
         let mut config = self.file.load()?;
         self.listen.apply(&mut config);
         override_with(&mut config.ledger.data_dir, self.data_dir);
+        self.database.apply(&mut config);
         override_with(&mut config.kafka.brokers, self.kafka_brokers.map(Some));
         override_with(&mut config.kafka.topic, self.kafka_topic);
         override_with(&mut config.kafka.group, self.kafka_group);
@@ -111,7 +115,9 @@ fn summary(config: &Config, endpoint: &Endpoint) -> output::Table {
     let mut table = output::Table::new(["part", "setting"]);
     table.row(["listen", &endpoint.url()]);
     table.row(["access", &endpoint.describe_access()]);
-    table.row(["ledger", &config.ledger.data_dir.to_string_lossy()]);
+    let folder = config.ledger.data_dir.to_string_lossy();
+    table
+        .row(["ledger", if config.ledger.database_url.is_some() { "PostgreSQL" } else { &folder }]);
     table.row(["kafka", &kafka.brokers.as_ref().map_or("not used".to_owned(), topic)]);
     table.row(["alertmanagers", &config.alerts.alertmanagers.len().to_string()]);
     table

@@ -38,11 +38,13 @@ pub struct Config {
 #[serde(deny_unknown_fields, default)]
 pub struct Storage {
     pub data_dir: PathBuf,
+    /// With it, the folder is not used.
+    pub database_url: Option<String>,
 }
 
 impl Default for Storage {
     fn default() -> Storage {
-        Storage { data_dir: PathBuf::from("jobtab-data") }
+        Storage { data_dir: PathBuf::from("jobtab-data"), database_url: None }
     }
 }
 

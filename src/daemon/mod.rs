@@ -13,9 +13,9 @@ use tokio::time::{Instant, timeout_at};
 pub use app::App;
 pub use shutdown::Shutdown;
 
-use crate::config::Config;
+use crate::config::{Config, Storage};
 use crate::http::Endpoint;
-use crate::ledger::{Ledger, Options};
+use crate::ledger::{self, Ledger, Options};
 use crate::{alert, follow, kafka, metrics};
 
 /// From the signal until the sources and requests have ended...
@@ -26,6 +26,7 @@ const COMMIT_DEADLINE: Duration = Duration::from_secs(9);
 /// Finds what would keep the daemon from starting, without touching the ledger or a service.
 pub fn check(config: &Config) -> anyhow::Result<(Endpoint, Options)> {
     config.kafka.check()?;
+    config.ledger.database_url.as_deref().map(Ledger::check_url).transpose()?;
     for address in &config.alerts.alertmanagers {
         alert::parse_url(address).map_err(anyhow::Error::msg).context("--alertmanager")?;
     }
@@ -51,7 +52,16 @@ async fn live(
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let (endpoint, options) = check(&config)?;
-    let ledger = Ledger::open(&config.ledger.data_dir, options)?;
+    let mut signalled = async || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    let ledger = tokio::select! {
+        ledger = open_ledger(&config.ledger, options) => ledger?,
+        () = signalled() => return Ok(()),
+    };
     let server = endpoint.bind().await?;
     let app = Arc::new(App::start(config, ledger, server.endpoint.url())?);
     let started = start_parts(&app).and_then(|()| {
@@ -61,13 +71,30 @@ async fn live(
     });
     if started.is_ok() {
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            () = signalled() => {}
             () = app.shutdown.requested() => {}
         }
         tracing::info!("stopping");
     }
     started.and(stop(&app).await)
+}
+
+/// Waits for a database that is away.
+async fn open_ledger(storage: &Storage, options: Options) -> anyhow::Result<Ledger> {
+    let Some(url) = &storage.database_url else { return Ledger::open(&storage.data_dir, options) };
+    let mut last_cause = String::new();
+    loop {
+        let (url, options) = (url.clone(), options.clone());
+        match tokio::task::spawn_blocking(move || Ledger::open_shared(&url, options)).await? {
+            Err(error) if ledger::is_outage(&error) => {
+                if std::mem::replace(&mut last_cause, error.to_string()) != last_cause {
+                    tracing::warn!("{error}; waiting for it");
+                }
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            opened => return opened,
+        }
+    }
 }
 
 /// Each hook returns at once, leaving its work to [`App::spawn`] or [`App::spawn_thread`].

@@ -27,6 +27,11 @@ async fn ready(State(app): State<Arc<App>>) -> Result<Json<Value>, ApiError> {
         return Err(ApiError::unavailable("it is stopping"));
     }
     app.intake.health().map_err(ApiError::unavailable)?;
+    // An idle instance commits too seldom to notice that its database is away.
+    if app.ledger.is_shared() {
+        let checked = app.blocking(|app| app.ledger.check_shared()).await;
+        checked.map_err(|error| ApiError::unavailable(format!("{error:#}")))?;
+    }
     Ok(Json(json!({ "status": "ready" })))
 }
 

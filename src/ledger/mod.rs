@@ -5,6 +5,7 @@ mod keys;
 mod parcel;
 mod rows;
 mod settings;
+mod sharing;
 mod shelf;
 mod snapshot;
 mod store;
@@ -20,8 +21,9 @@ pub use self::keys::Grain;
 pub use self::parcel::{Parcel, Reject, SealedParcel, Source};
 pub use self::rows::{Bucket, DayRow, JobRow, RunRow, StageRow, StoredReject};
 pub use self::settings::{Limits, Options, Retention};
+pub use self::sharing::is_outage;
 pub use self::snapshot::{RunCursor, RunScope, Snapshot};
-use self::store::{Read, Sqlite, Store, Table};
+use self::store::{Read, Sqlite, Store};
 pub use self::writer::{Horizon, Unforgettable, Writer};
 use crate::engine::{Tariff, TariffId};
 
@@ -58,9 +60,7 @@ impl Ledger {
     pub fn inspect(folder: &Path, options: Options) -> Result<Ledger> {
         let store = Box::new(Sqlite::open_to_read(folder)?);
         let meta = rows::Meta::read(&*store.read()?)?;
-        let tariffs = Mutex::default();
-        let shared = Shared { store, options, id: meta.id, tariff: 0, tariffs, _scratch: None };
-        Ok(Ledger(Arc::new(shared)))
+        Ok(Ledger::new(store, options, (meta.id, 0), None))
     }
 
     fn on(
@@ -68,9 +68,18 @@ impl Ledger {
         options: Options,
         scratch: Option<tempfile::TempDir>,
     ) -> Result<Ledger> {
-        let (id, tariff) = settings::register(&*store, &options.tariff)?;
+        let ids = settings::register(&*store, &options.tariff)?;
+        Ok(Ledger::new(store, options, ids, scratch))
+    }
+
+    fn new(
+        store: Box<dyn Store>,
+        options: Options,
+        (id, tariff): (u64, TariffId),
+        scratch: Option<tempfile::TempDir>,
+    ) -> Ledger {
         let tariffs = Mutex::default();
-        Ok(Ledger(Arc::new(Shared { store, options, id, tariff, tariffs, _scratch: scratch })))
+        Ledger(Arc::new(Shared { store, options, id, tariff, tariffs, _scratch: scratch }))
     }
 
     /// Made at random with the ledger.
@@ -100,9 +109,7 @@ impl Ledger {
     fn tariffs(&self, read: &dyn Read, count: u32) -> Result<Vec<Arc<Tariff>>> {
         let mut known = self.0.tariffs.lock();
         for id in known.len() as u32..count {
-            let json = read.get(Table::Tariffs, &keys::key![id])?.unwrap_or_default();
-            let tariff = serde_json::from_slice(&json);
-            known.push(Arc::new(tariff.map_err(|_| crate::engine::Damaged("a tariff"))?));
+            known.push(Arc::new(settings::stored_tariff(read, id)?));
         }
         Ok(known.clone())
     }

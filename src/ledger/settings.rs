@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::keys::key;
 use super::rows::Meta;
-use super::store::{Changes, Store, Table};
+use super::store::{Changes, Read, Store, Table};
 use crate::config::Config;
 use crate::config::values::{bytes, duration_ms};
 use crate::engine::{self, Tariff, TariffId};
@@ -84,13 +84,29 @@ impl Options {
 /// Starts a new ledger, and stores `tariff` if it is not the last one. Gives the ledger's id and
 /// the tariff's.
 pub(super) fn register(store: &dyn Store, tariff: &Tariff) -> Result<(u64, TariffId)> {
+    let (write, mut changes) = (store.write()?, Changes::default());
+    let ids = note_tariff(&*write, tariff, &mut changes)?;
+    if !changes.is_empty() {
+        write.commit(changes)?;
+    }
+    Ok(ids)
+}
+
+pub(super) fn stored_tariff(read: &dyn Read, id: TariffId) -> Result<Tariff> {
+    let json = read.get(Table::Tariffs, &key![id])?.unwrap_or_default();
+    Ok(serde_json::from_slice(&json).map_err(|_| engine::Damaged("a tariff"))?)
+}
+
+/// The changes that `register` commits.
+pub(super) fn note_tariff(
+    read: &dyn Read,
+    tariff: &Tariff,
+    changes: &mut Changes,
+) -> Result<(u64, TariffId)> {
     let json = serde_json::to_vec(tariff)?;
-    let write = store.write()?;
-    let mut meta = Meta::read_or_start(&*write)?;
+    let mut meta = Meta::read_or_start(read)?;
     if let Some(last) = meta.tariffs.checked_sub(1) {
-        let stored = write.get(Table::Tariffs, &key![last])?.unwrap_or_default();
-        let stored: Tariff =
-            serde_json::from_slice(&stored).map_err(|_| engine::Damaged("a tariff"))?;
+        let stored = stored_tariff(read, last)?;
         if serde_json::to_vec(&stored)? == json {
             return Ok((meta.id, last));
         }
@@ -102,10 +118,8 @@ pub(super) fn register(store: &dyn Store, tariff: &Tariff) -> Result<(u64, Tarif
             );
         }
     }
-    let mut changes = Changes::default();
     changes.put(Table::Tariffs, key![meta.tariffs], json);
     meta.tariffs += 1;
-    meta.write(&mut changes);
-    write.commit(changes)?;
+    meta.write(changes);
     Ok((meta.id, meta.tariffs - 1))
 }

@@ -6,10 +6,13 @@ pub mod support;
 
 mod alerts;
 mod buckets;
+mod cluster;
 mod costs_csv;
 mod deploy;
 mod kafka;
+mod kafka_faults;
 mod kubernetes;
 mod pages;
+mod postgres;
 mod prometheus_rules;
 mod spark;

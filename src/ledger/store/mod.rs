@@ -1,11 +1,13 @@
 //! The small interface to a database: ordered tables of keys and values, and one writer at a time.
 
+mod postgres;
 mod sqlite;
 
 use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::postgres::{DatabaseError, Postgres};
 pub use self::sqlite::Sqlite;
 use super::keys::{self, Key, KeyPart};
 use crate::engine::{from_row, to_row};

@@ -145,7 +145,7 @@ impl Writer {
             due.map(|host| (*host, self.chores[host].clone())).collect();
         let taken = chores.len();
         let mut retention = self.retention.clone();
-        let done = ledger.0.store.write().and_then(|write| {
+        let done = ledger.begin_write().and_then(|write| {
             let mut commit = Commit::begin(&ledger, &*write, &self.hosts, clock)?;
             let mut left = commit.apply(parcels, chores, horizon)?;
             // Retention reads rows as they were, so it waits for a commit that changes none.

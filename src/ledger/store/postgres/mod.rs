@@ -1,0 +1,277 @@
+//! The shared store: tables in PostgreSQL, and a table lock that writers take in turn.
+
+mod address;
+mod connection;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
+use parking_lot::Mutex;
+use tokio_postgres::types::ToSql;
+
+use self::address::Address;
+use self::connection::{Connection, Failure, wait};
+use super::{Changes, FORMAT, Read, Scan, Store, Table, Write};
+use crate::ledger::keys::Key;
+
+const IDLE_CONNECTIONS: usize = 4;
+/// Keeps each message small, so that the server works on one while the next is sent.
+const ROWS_PER_STATEMENT: usize = 2000;
+const SCHEMA_LOCK: i64 = i64::from_be_bytes(*b"\0\0jobtab");
+
+const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+
+/// Each statement after the lock sees all that earlier writers committed. A writer that freezes is
+/// cut off, or it would stop all others.
+const BEGIN_WRITE: &str = "
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SELECT set_config('idle_in_transaction_session_timeout', '15s', true)
+        WHERE current_setting('idle_in_transaction_session_timeout') = '0';
+    LOCK TABLE jobtab_format IN EXCLUSIVE MODE";
+
+#[derive(Debug, thiserror::Error)]
+#[error("PostgreSQL at {address}: {failure}")]
+pub struct DatabaseError {
+    address: String,
+    failure: Failure,
+}
+
+impl DatabaseError {
+    /// Whether waiting may help.
+    pub fn is_outage(&self) -> bool {
+        self.failure.is_outage()
+    }
+}
+
+pub struct Postgres {
+    address: Address,
+    idle: Mutex<Vec<Connection>>,
+}
+
+struct Transaction<'a> {
+    store: &'a Postgres,
+    /// Only `drop` takes it.
+    connection: Option<Connection>,
+    failed: AtomicBool,
+    committed: bool,
+}
+
+impl Postgres {
+    /// Makes the tables if there are none.
+    pub fn open(url: &str) -> Result<Postgres> {
+        let store = Postgres { address: Address::parse(url)?, idle: Mutex::default() };
+        // Of several instances that start together, one makes the tables.
+        let lock = format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({SCHEMA_LOCK})"
+        );
+        let mut schema = store.begin(&lock)?;
+        if !schema.has_tables()? {
+            schema.with(|connection| connection.run(&create_tables()))?;
+        }
+        schema.check_format()?;
+        schema.finish()?;
+        drop(schema);
+        Ok(store)
+    }
+
+    pub fn open_existing(url: &str) -> Result<Postgres> {
+        let store = Postgres { address: Address::parse(url)?, idle: Mutex::default() };
+        let schema = store.begin(BEGIN_READ)?;
+        ensure!(schema.has_tables()?, "there is no ledger in {}; check the URL", store.address);
+        schema.check_format()?;
+        drop(schema);
+        Ok(store)
+    }
+
+    /// Finds what is wrong with a URL and the files that it names, without connecting.
+    pub fn check_url(url: &str) -> Result<()> {
+        Address::parse(url).map(drop)
+    }
+
+    /// Copies a ledger into this empty store, whole or not at all.
+    pub fn fill(&self, from: &dyn Read) -> Result<()> {
+        let mut write = self.begin_write()?;
+        ensure!(
+            write.scan(Table::Meta, &Scan::all().first(1))?.is_empty(),
+            "{} already holds a ledger; name an empty database",
+            self.address
+        );
+        for &table in Table::ALL {
+            from.for_each_page(table, Scan::all(), &mut |rows| {
+                write.send(Changes(
+                    rows.into_iter().map(|(key, row)| (table, key, Some(row))).collect(),
+                ))
+            })?;
+        }
+        write.finish()
+    }
+
+    fn explain(&self, failure: Failure) -> anyhow::Error {
+        DatabaseError { address: self.address.to_string(), failure }.into()
+    }
+
+    fn begin(&self, statements: &str) -> Result<Transaction<'_>> {
+        let idle =
+            std::iter::from_fn(|| self.idle.lock().pop()).find(|idle| !idle.client.is_closed());
+        let connection = idle.map_or_else(|| Connection::open(&self.address), Ok);
+        let connection = Some(connection.map_err(|failure| self.explain(failure))?);
+        let failed = AtomicBool::new(false);
+        let transaction = Transaction { store: self, connection, failed, committed: false };
+        transaction.with(|connection| connection.run(statements))?;
+        Ok(transaction)
+    }
+
+    fn begin_write(&self) -> Result<Transaction<'_>> {
+        let write = self.begin(BEGIN_WRITE)?;
+        // A newer instance may have moved the ledger on since this one started.
+        write.check_format()?;
+        Ok(write)
+    }
+}
+
+fn create_tables() -> String {
+    // Room in each page lets an update skip the index. Large values come compressed already.
+    let tables = Table::ALL.iter().map(|table| {
+        let name = table.name();
+        format!(
+            "CREATE TABLE jobtab_{name} (key bytea PRIMARY KEY, value bytea NOT NULL)
+                WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.05);
+             ALTER TABLE jobtab_{name} ALTER value SET STORAGE EXTERNAL;"
+        )
+    });
+    let format = format!("CREATE TABLE jobtab_format AS SELECT {FORMAT}::bigint AS format");
+    tables.chain([format]).collect()
+}
+
+impl Store for Postgres {
+    fn read(&self) -> Result<Box<dyn Read + '_>> {
+        Ok(Box::new(self.begin(BEGIN_READ)?))
+    }
+
+    fn write(&self) -> Result<Box<dyn Write + '_>> {
+        Ok(Box::new(self.begin_write()?))
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+}
+
+type Parameters<'a> = [&'a (dyn ToSql + Sync)];
+
+impl Transaction<'_> {
+    fn with<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Failure>) -> Result<T> {
+        work(self.connection.as_ref().expect("it is there until the drop")).map_err(|failure| {
+            self.failed.store(true, Relaxed);
+            // Whatever broke this connection has probably broken the others.
+            self.store.idle.lock().clear();
+            self.store.explain(failure)
+        })
+    }
+
+    fn query(&self, sql: String, parameters: &Parameters<'_>) -> Result<Vec<tokio_postgres::Row>> {
+        self.with(|connection| wait(connection.client.query(&connection.prepare(sql)?, parameters)))
+    }
+
+    fn has_tables(&self) -> Result<bool> {
+        Ok(!self
+            .query("SELECT WHERE to_regclass('jobtab_format') IS NOT NULL".into(), &[])?
+            .is_empty())
+    }
+
+    fn check_format(&self) -> Result<()> {
+        for row in self.query("SELECT format FROM jobtab_format".into(), &[])? {
+            let format: i64 = row.try_get(0)?;
+            ensure!(
+                format <= i64::from(FORMAT),
+                "the ledger in {} has format {format}, and this jobtab reads up to {FORMAT}; it was \
+                 left as it is, so use a newer jobtab",
+                self.store.address
+            );
+        }
+        Ok(())
+    }
+
+    /// All statements are under way at once.
+    fn send(&self, changes: Changes) -> Result<()> {
+        let changes = changes.into_sorted();
+        let tables = changes.chunk_by(|a, b| a.0 == b.0);
+        self.with(|connection| {
+            let mut statements = Vec::new();
+            for rows in tables.flat_map(|rows| rows.chunks(ROWS_PER_STATEMENT)) {
+                let table = rows[0].0.name();
+                let (mut keys, mut values, mut gone) = (Vec::new(), Vec::new(), Vec::new());
+                for (_, key, value) in rows {
+                    if value.is_some() { &mut keys } else { &mut gone }.push(key);
+                    values.extend(value);
+                }
+                if !keys.is_empty() {
+                    let sql = format!(
+                        "INSERT INTO jobtab_{table} SELECT unnest($1::bytea[]), unnest($2::bytea[])
+                         ON CONFLICT (key) DO UPDATE SET value = excluded.value"
+                    );
+                    statements.push((connection.prepare(sql)?, vec![keys, values]));
+                }
+                if !gone.is_empty() {
+                    let sql = format!("DELETE FROM jobtab_{table} WHERE key = ANY($1)");
+                    statements.push((connection.prepare(sql)?, vec![gone]));
+                }
+            }
+            let client = &connection.client;
+            wait(try_join_all(
+                statements.iter().map(|(sql, arrays)| client.execute_raw(sql, arrays)),
+            ))
+            .map(drop)
+        })
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        // After a failed statement the server answers a commit with a quiet rollback.
+        ensure!(!self.failed.load(Relaxed), "the transaction has already failed");
+        self.with(|connection| connection.run("COMMIT"))?;
+        self.committed = true;
+        Ok(())
+    }
+}
+
+impl Read for Transaction<'_> {
+    fn get_many(&self, table: Table, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>> {
+        let sql = format!("SELECT key, value FROM jobtab_{} WHERE key = ANY($1)", table.name());
+        let rows = self.query(sql, &[&keys])?;
+        let found: HashMap<&[u8], &[u8]> =
+            rows.iter().map(|row| (row.get(0), row.get(1))).collect();
+        Ok(keys.iter().map(|key| found.get(key.as_slice()).map(|value| value.to_vec())).collect())
+    }
+
+    fn scan(&self, table: Table, scan: &Scan) -> Result<Vec<(Key, Vec<u8>)>> {
+        let (table, order) = (table.name(), if scan.backwards { "DESC" } else { "ASC" });
+        let sql = format!(
+            "SELECT key, value FROM jobtab_{table} WHERE key >= $1 AND key < $2 ORDER BY key {order} LIMIT $3"
+        );
+        let rows = self.query(sql, &[&scan.from, &scan.to, &i64::from(scan.most)])?;
+        Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
+    }
+}
+
+impl Write for Transaction<'_> {
+    fn commit(mut self: Box<Self>, changes: Changes) -> Result<()> {
+        self.send(changes)?;
+        self.finish()
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        let Some(connection) = self.connection.take() else { return };
+        if !*self.failed.get_mut() && (self.committed || connection.run("ROLLBACK").is_ok()) {
+            let mut idle = self.store.idle.lock();
+            if idle.len() < IDLE_CONNECTIONS {
+                idle.push(connection);
+            }
+        }
+    }
+}

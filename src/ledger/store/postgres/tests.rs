@@ -1,0 +1,28 @@
+use super::address::Address;
+
+fn refusal(url: &str) -> String {
+    format!("{:#}", Address::parse(url).err().unwrap())
+}
+
+#[test]
+fn an_address_is_shown_without_its_password() {
+    let url = "postgresql://me:p%40ss@one:5433,two:5434/costs?sslmode=require&connect_timeout=2";
+    let address = Address::parse(url).unwrap();
+    assert_eq!(address.to_string(), "one:5433,two:5434/costs");
+    assert_eq!(address.config.get_password(), Some(&b"p@ss"[..]));
+}
+
+#[test]
+fn a_wrong_url_is_refused_with_its_cause_and_without_its_password() {
+    for (url, cause) in [
+        ("mysql://me:hunter2@db/costs", "postgres://USER"),
+        ("postgres://me:a@hunter2@db/costs", "%40"),
+        ("postgres://me:hunter2?x@db/costs", "percent-encode"),
+        ("postgres://me:hunter2@db/costs?sslmode=yes", "verify-full"),
+        ("postgres://me:hunter2@db/costs?sslrootcert=no%20such.pem", "no such.pem"),
+        ("postgres://me:hunter2@db/costs?sslcert=mine.pem", "both sslcert and sslkey"),
+    ] {
+        let error = refusal(url);
+        assert!(error.contains(cause) && !error.contains("hunter2"), "{url}: {error}");
+    }
+}
