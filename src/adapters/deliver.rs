@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use crate::event::Event;
 
 /// Enough batches for the ledger to commit many together while reading goes on.
-const MOST_UNCONFIRMED: usize = 256;
+const MOST_UNCONFIRMED: usize = 4096;
 
 /// A ledger, a daemon or a Kafka topic.
 pub trait Destination: Send + Sync {
@@ -17,6 +17,9 @@ pub trait Destination: Send + Sync {
 
     /// The places that batches have kept, by names that start with `prefix`.
     fn places(&self, prefix: &str) -> anyhow::Result<Vec<(String, Vec<u8>)>>;
+
+    /// Somebody is waiting, so what has been sent should not wait for more.
+    fn hurry(&self) {}
 
     /// False if events leave as they are pushed, so that batches must be filled in turn.
     fn holds_until_sent(&self) -> bool {
@@ -28,14 +31,20 @@ pub trait Batch: Send {
     /// The event has been checked.
     fn push(&mut self, event: &Event, line: u64);
 
-    /// Keeps a refused line for later, where the destination can.
-    fn keep_refused(&mut self, _line: u64, _reason: &str, _bytes: &[u8]) {}
+    /// True if the destination stores refused lines. They then come back in the [`Arrival`].
+    fn keep_refused(&mut self, _line: u64, _reason: &str, _bytes: &[u8]) -> bool {
+        false
+    }
 
     /// Kept once this batch and all before it have arrived. An empty value forgets the name.
     fn keep_place(&mut self, name: &str, value: Vec<u8>);
 
-    fn send(self: Box<Self>) -> anyhow::Result<Confirmation>;
+    /// Does the work that need not wait for the batch's turn.
+    fn seal(self: Box<Self>) -> Dispatch;
 }
+
+/// Sends a batch.
+pub type Dispatch = Box<dyn FnOnce() -> anyhow::Result<Confirmation> + Send>;
 
 /// Waits until a batch has arrived.
 pub type Confirmation = Box<dyn FnOnce() -> anyhow::Result<Arrival> + Send>;
@@ -100,13 +109,24 @@ impl Draft {
 
     pub fn refuse(&mut self, line: u64, reason: &str, bytes: &[u8]) {
         self.len += 1;
-        self.refused.add(line, reason);
-        self.batch.keep_refused(line, reason, bytes);
+        if !self.batch.keep_refused(line, reason, bytes) {
+            self.refused.add(line, reason);
+        }
     }
 
     pub fn keep_place(&mut self, name: &str, value: Vec<u8>) {
         self.batch.keep_place(name, value);
     }
+
+    pub fn seal(self) -> Sealed {
+        Sealed { origin: self.origin, dispatch: self.batch.seal(), refused: self.refused }
+    }
+}
+
+pub struct Sealed {
+    origin: String,
+    dispatch: Dispatch,
+    refused: Refusals,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -175,9 +195,9 @@ impl Outbox {
     }
 
     /// Blocks while the destination is behind. Fails if this batch or an earlier one did.
-    pub fn send(&self, draft: Draft) -> anyhow::Result<()> {
-        self.accounts.report(&draft.origin, &draft.refused);
-        self.enqueue(Pending::Batch(draft.origin, draft.batch.send()?))?;
+    pub fn send(&self, batch: Sealed) -> anyhow::Result<()> {
+        self.accounts.report(&batch.origin, &batch.refused);
+        self.enqueue(Pending::Batch(batch.origin, (batch.dispatch)()?))?;
         self.accounts.failure.lock().take().map_or(Ok(()), Err)
     }
 
@@ -193,6 +213,9 @@ impl Outbox {
     }
 
     fn enqueue(&self, pending: Pending) -> anyhow::Result<()> {
+        if matches!(pending, Pending::Barrier(_)) || self.unconfirmed.is_full() {
+            self.destination.hurry();
+        }
         self.unconfirmed.send(pending).map_err(|_| anyhow::anyhow!("the outbox has closed"))
     }
 }

@@ -4,6 +4,7 @@ pub mod deliver;
 pub mod files;
 mod format;
 pub mod import;
+pub mod into_ledger;
 mod lines;
 pub mod nextflow;
 pub mod run;

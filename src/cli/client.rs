@@ -100,27 +100,37 @@ impl Client {
 
     /// Sends the request. Any status but success is an error, in the daemon's words.
     pub fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
-        let address = self.base.origin().ascii_serialization();
-        let response = request.send().map_err(|error| {
+        let response = self.answer(request)?;
+        if response.status().is_success() { Ok(response) } else { Err(self.failure(response)) }
+    }
+
+    /// Sends the request, and gives the response whatever its status.
+    pub fn answer(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+        request.send().map_err(|error| {
             let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
             let advice = if cause.contains("certificate") {
                 "name the authority that signed it with --ca-file"
             } else {
                 "start `jobtab serve`, or correct --url"
             };
-            anyhow!("no answer from {address}: {cause}; {advice}")
-        })?;
+            anyhow!("no answer from {}: {cause}; {advice}", self.address())
+        })
+    }
+
+    pub fn failure(&self, response: Response) -> anyhow::Error {
         let status = response.status();
-        if status.is_success() {
-            return Ok(response);
-        }
         let body: Value = response.json().unwrap_or_default();
         let cause = body["error"].as_str().unwrap_or("check that --url is a jobtab daemon");
-        let message = format!("{address} answered {status}: {cause}");
-        Err(match status {
+        let message = format!("{} answered {status}: {cause}", self.address());
+        match status {
             reqwest::StatusCode::BAD_REQUEST => WrongCall(message).into(),
             _ => anyhow!(message),
-        })
+        }
+    }
+
+    /// The daemon's address, without any credentials.
+    pub fn address(&self) -> String {
+        self.base.origin().ascii_serialization()
     }
 
     pub fn get<T: DeserializeOwned>(

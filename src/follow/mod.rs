@@ -1,9 +1,106 @@
 //! Watches folders and buckets for new and growing logs.
 
-#[derive(Default, serde::Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Settings {}
+mod settings;
+#[cfg(test)]
+mod tests;
+mod watch;
 
-pub fn start(_app: &std::sync::Arc<crate::daemon::App>) -> anyhow::Result<()> {
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use prometheus::{IntCounterVec, IntGaugeVec, register_int_counter_vec, register_int_gauge_vec};
+
+pub use self::settings::{Settings, Source};
+use self::watch::{Pass, Watch};
+use crate::adapters::deliver::{Destination, Observer};
+use crate::adapters::{into_ledger, spark};
+use crate::daemon::{App, Shutdown};
+
+const SHORTEST_RETRY: Duration = Duration::from_secs(2);
+
+static LOGS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    let help = "New or changed files in a followed path, by whether they were read or broken.";
+    register_int_counter_vec!("jobtab_follow_files_total", help, &["path", "outcome"])
+        .expect("registered once")
+});
+static UP: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    let help = "1 if the last pass over a followed path could list and open everything, else 0.";
+    register_int_gauge_vec!("jobtab_follow_up", help, &["path"]).expect("registered once")
+});
+
+/// Follows each source of the configuration into the daemon's ledger.
+pub fn start(app: &Arc<App>) -> anyhow::Result<()> {
+    for source in app.config.follow.0.clone() {
+        // There is one for each table of the configuration.
+        let path: &str = source.path.display().to_string().leak();
+        // What is there already is a backlog, and pages nobody.
+        app.intake.set_behind(path, true);
+        let shared = app.clone();
+        app.spawn_thread("follow", move || {
+            let App { config, ledger, intake, shutdown, .. } = shared.as_ref();
+            let connect = || Ok(into_ledger::destination(ledger, intake));
+            follow(&source, &config.spark, connect, shutdown, |pass| {
+                intake.set_behind(path, false);
+                LOGS.with_label_values(&[path, "read"]).inc_by(pass.read);
+                LOGS.with_label_values(&[path, "broken"]).inc_by(pass.broken);
+                UP.with_label_values(&[path]).set(pass.is_complete.into());
+            });
+        })?;
+    }
     Ok(())
+}
+
+/// Goes on until shutdown. After a failed delivery it connects anew, and goes on from the places
+/// that did arrive.
+pub fn follow(
+    source: &Source,
+    rules: &spark::Settings,
+    connect: impl Fn() -> anyhow::Result<Arc<dyn Destination>>,
+    shutdown: &Shutdown,
+    mut after_pass: impl FnMut(&Pass),
+) {
+    let (path, observer) = (source.path.display(), Arc::new(Logger(shutdown.clone())));
+    tracing::info!("following {path}");
+    let mut keep_watching = || -> anyhow::Result<()> {
+        let mut watch = Watch::new(source, rules, connect()?, observer.clone())?;
+        loop {
+            let pass = watch.pass()?;
+            if pass.read > 0 {
+                let (files, events) = (pass.read, pass.tally.accepted);
+                tracing::info!("{path}: {events} events from {files} new or changed files");
+            }
+            after_pass(&pass);
+            if !shutdown.sleep(source.interval) {
+                return Ok(());
+            }
+        }
+    };
+    while let Err(error) = keep_watching() {
+        if !shutdown.is_requested() {
+            tracing::warn!("{path}: {error:#}; trying again");
+        }
+        if !shutdown.sleep(source.interval.max(SHORTEST_RETRY)) {
+            break;
+        }
+    }
+}
+
+struct Logger(Shutdown);
+
+impl Observer for Logger {
+    fn note(&self, text: &str) {
+        tracing::info!("{text}");
+    }
+
+    fn problem(&self, text: &str) {
+        tracing::warn!("{text}");
+    }
+
+    fn stray(&self, name: &str) {
+        self.note(&format!("{name}: skipped, it is not a log"));
+    }
+
+    fn wants_to_stop(&self) -> bool {
+        self.0.is_requested()
+    }
 }

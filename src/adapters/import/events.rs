@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{Failure, Importer, Place, Purpose, Source, is_standard_input};
-use crate::adapters::deliver::Draft;
+use crate::adapters::deliver::{Draft, Sealed};
 use crate::adapters::files::Entry;
 use crate::event::{Chunk, Chunks, Position};
 use crate::units::Time;
@@ -54,10 +54,10 @@ impl Importer {
     }
 }
 
-fn decode(chunk: Chunk, mut draft: Draft) -> Draft {
+fn decode(chunk: Chunk, mut draft: Draft) -> Sealed {
     chunk.decode(Time::now(), |line, found| match found {
         Ok(event) => draft.push(event, line),
         Err(refusal) => draft.refuse(line, &refusal.reason, refusal.bytes),
     });
-    draft
+    draft.seal()
 }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::deliver::{Destination, Draft, Observer, Outbox, Tally};
+use super::deliver::{Destination, Draft, Observer, Outbox, Sealed};
 use super::files::{self, Bucket, Content, Disk, Entry, Listing, Log, Meter, Store, Zip};
 use super::format::{self, Format};
 use super::run::Hints;
@@ -101,7 +101,7 @@ impl Importer {
     }
 
     /// Reads each path once. A bad one is reported and stops no other.
-    pub fn read_paths(mut self, paths: &[PathBuf]) -> anyhow::Result<Tally> {
+    pub fn read_paths(&mut self, paths: &[PathBuf]) -> anyhow::Result<()> {
         // Files that a shell pattern listed may be the parts of one log.
         let (mut loose, mut folders) = (Vec::new(), Vec::new());
         for path in paths {
@@ -121,8 +121,7 @@ impl Importer {
         for (path, mut store, listing) in folders {
             self.read_listing(store.as_mut(), listing, &path.display().to_string(), None)?;
         }
-        self.close_unended()?;
-        self.outbox.flush()
+        self.close_unended()
     }
 
     fn read_listing(
@@ -282,9 +281,9 @@ impl Importer {
         Ok(read?)
     }
 
-    fn send(&self, draft: Draft) -> anyhow::Result<()> {
+    fn send(&self, batch: Sealed) -> anyhow::Result<()> {
         anyhow::ensure!(!self.observer.wants_to_stop(), "stopped");
-        self.outbox.send(draft)
+        self.outbox.send(batch)
     }
 
     fn writer(&self, origin: &str) -> Writer<'_> {
@@ -324,11 +323,11 @@ impl Writer<'_> {
             return Ok(());
         }
         let next = self.importer.outbox.draft(&self.origin);
-        self.importer.send(std::mem::replace(&mut self.draft, next))
+        self.importer.send(std::mem::replace(&mut self.draft, next).seal())
     }
 
     fn finish(self) -> anyhow::Result<()> {
-        if self.draft.len == 0 { Ok(()) } else { self.importer.send(self.draft) }
+        if self.draft.len == 0 { Ok(()) } else { self.importer.send(self.draft.seal()) }
     }
 }
 

@@ -98,7 +98,8 @@ impl Message {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Memory {
     job: Option<String>,
-    described: bool,
+    /// The time of the first message.
+    pub since: Option<Time>,
     /// Failed attempts that await a retry: by task id, their name, task and attempt number.
     failed: BTreeMap<u64, (String, String, u32)>,
     /// The task of each retry, by its own id.
@@ -121,7 +122,8 @@ impl Memory {
             run: message.run(),
         };
         let (ts, mut events) = (message.utc_time, Vec::new());
-        if !std::mem::replace(&mut self.described, true) {
+        if self.since.is_none() {
+            self.since = Some(ts);
             events.push(hints.machine.describe(&unknown_host(&run), ts, true));
             events.push(run.caveat(ts, BYTES_CAVEAT));
         }

@@ -8,7 +8,7 @@ use super::properties::{MIB, Properties};
 use super::records::{ApplicationStart, ProfileAdded};
 use crate::adapters::run::{Hints, Machine, RunName, is_loopback, private_host};
 use crate::event::{Capacity, DEFAULT_NAMESPACE, Event};
-use crate::units::{HOUR_MS, Time};
+use crate::units::Time;
 
 const LISTENER_CLASS: &str = "jobtab.spark.JobtabListener";
 const OPERATOR_LABELS: [&str; 2] =
@@ -168,19 +168,15 @@ impl Setup {
             }
             return Some(machine.describe(&host, self.started, false));
         }
-        // The Kubernetes watcher describes a pod as of its creation, and that has to come later
-        // than this. Only the driver's pod is older than the application.
-        let is_driver_pod = self.platform == Platform::Kubernetes && executor == DRIVER;
         let is_private = self.is_private(address);
-        if machine.is_unknown() && (is_driver_pod || !is_private) {
+        if machine.is_unknown() && !is_private {
             return None;
         }
-        let ts = if is_driver_pod { self.started - HOUR_MS } else { self.started };
         // A rate can be shared out only where the size is known.
         let rate_without_size = machine.hourly_rate.is_some()
             && machine.cpus.is_none()
             && machine.instance_type.is_none();
-        Some(machine.describe(&host, ts, is_private && !rate_without_size))
+        Some(machine.describe(&host, self.started, is_private && !rate_without_size))
     }
 }
 

@@ -1,0 +1,94 @@
+//! `import --follow`: a thread for each path, until SIGTERM or Ctrl-C.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Peer;
+use super::state_file::StateFile;
+use crate::adapters::deliver::Destination;
+use crate::adapters::files::Bucket;
+use crate::adapters::into_ledger;
+use crate::adapters::run::Hints;
+use crate::cli::Exit;
+use crate::config::Config;
+use crate::daemon::Shutdown;
+use crate::follow::{Source, follow};
+use crate::intake::{Intake, Pace};
+use crate::ledger::Ledger;
+
+/// A place is kept only with the events before it, so nothing is lost by not waiting longer.
+const STOP_DEADLINE: Duration = Duration::from_secs(8);
+
+/// A mistyped path fails now. One that goes missing later is waited for.
+pub fn sources(
+    paths: &[PathBuf],
+    hints: &Hints,
+    interval: Duration,
+) -> anyhow::Result<Vec<Source>> {
+    let source = |path: &PathBuf| {
+        let exists = || match Bucket::at(path)? {
+            Some(_) => anyhow::Ok(()),
+            None => Ok(path.metadata().map(drop)?),
+        };
+        exists().with_context(|| format!("cannot follow {}", path.display()))?;
+        Ok(Source { path: path.clone(), interval, hints: hints.clone() })
+    };
+    paths.iter().map(source).collect()
+}
+
+/// Like an import of files, this bills up to the latest event and not to the clock.
+pub fn to_ledger(sources: &[Source], config: &Config, ledger: &Ledger) -> anyhow::Result<Exit> {
+    let intake = Intake::start(ledger, Pace::Files)?;
+    until_stopped(sources, config, || Ok(into_ledger::destination(ledger, &intake)))?;
+    intake.finish().map(|()| Exit::Done)
+}
+
+pub fn to_peer(
+    sources: &[Source],
+    config: &Config,
+    peer: &Peer,
+    state: &Path,
+) -> anyhow::Result<Exit> {
+    let open_state = || StateFile::open(state, &peer.name());
+    open_state()?;
+    until_stopped(sources, config, || peer.connect(Some(open_state()?))).map(|()| Exit::Done)
+}
+
+fn until_stopped(
+    sources: &[Source],
+    config: &Config,
+    connect: impl Fn() -> anyhow::Result<Arc<dyn Destination>> + Sync,
+) -> anyhow::Result<()> {
+    let shutdown = Shutdown::default();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let [terminate, interrupt] = runtime
+        .block_on(async { [signal(SignalKind::terminate()), signal(SignalKind::interrupt())] });
+    let (mut terminate, mut interrupt) = (terminate?, interrupt?);
+    std::thread::scope(|scope| {
+        let (running, ended) = crossbeam_channel::bounded::<()>(0);
+        for source in sources {
+            let (running, connect, shutdown) = (running.clone(), &connect, &shutdown);
+            scope.spawn(move || {
+                follow(source, &config.spark, connect, shutdown, |_| {});
+                drop(running);
+            });
+        }
+        drop(running);
+        runtime.block_on(async {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        });
+        shutdown.request();
+        if ended.recv_timeout(STOP_DEADLINE).is_err_and(|error| error.is_timeout()) {
+            tracing::warn!("stopping in the middle of a file, which will be read again");
+            std::process::exit(0);
+        }
+    });
+    Ok(())
+}
