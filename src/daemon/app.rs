@@ -19,6 +19,7 @@ pub struct App {
     pub config: Config,
     pub ledger: Ledger,
     pub intake: Intake,
+    pub costs: crate::report::costs::Cache,
     pub alerts: alert::State,
     pub metrics: metrics::State,
     pub shutdown: Shutdown,
@@ -32,6 +33,7 @@ pub struct App {
 impl App {
     pub(super) fn start(config: Config, ledger: Ledger, url: String) -> anyhow::Result<App> {
         Ok(App {
+            costs: Default::default(),
             intake: Intake::start(&ledger, Pace::Live)?,
             config,
             ledger,

@@ -6,5 +6,6 @@ pub mod support;
 mod alerts;
 mod costs;
 mod import;
+mod prices;
 mod runs;
 mod upkeep;
