@@ -29,6 +29,7 @@ pub struct Config {
     pub alerts: alert::Settings,
     pub metrics: metrics::Settings,
     pub kafka: kafka::Settings,
+    pub kubernetes: crate::kubernetes::Settings,
     pub spark: adapters::spark::Settings,
     pub follow: follow::Settings,
 }

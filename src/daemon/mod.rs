@@ -27,6 +27,7 @@ const COMMIT_DEADLINE: Duration = Duration::from_secs(9);
 pub fn check(config: &Config) -> anyhow::Result<(Endpoint, Options)> {
     config.kafka.check()?;
     config.ledger.database_url.as_deref().map(Ledger::check_url).transpose()?;
+    config.kubernetes.check()?;
     for address in &config.alerts.alertmanagers {
         alert::parse_url(address).map_err(anyhow::Error::msg).context("--alertmanager")?;
     }

@@ -17,8 +17,9 @@ use crate::event::{Capacity, Event};
 use crate::units::Money;
 use catalog::Catalog;
 pub use quote::{Billing, Quote};
+pub use rules::HOURS_PER_MONTH;
 use rules::Rule;
-pub use settings::Settings;
+pub use settings::{HIGHEST_RATE, Settings, check_range};
 
 const USD: &str = "USD";
 /// US dollars an hour for a core, a GiB and a GPU.
@@ -100,7 +101,7 @@ impl Prices {
     pub fn load(settings: &Settings) -> anyhow::Result<Prices> {
         settings.check()?;
         let currency = settings.currency.to_uppercase();
-        let currency_per_usd = if currency == USD { Some(1.0) } else { settings.currency_per_usd };
+        let currency_per_usd = settings.exchange_rate();
         if currency_per_usd.is_none() {
             tracing::warn!(
                 "the built-in prices are in USD and are left out; set pricing.currency_per_usd \

@@ -14,7 +14,7 @@ use crate::event::Capacity;
 use crate::units::Time;
 
 /// A twelfth of 365 days, as in the clouds' own calculators.
-const HOURS_PER_MONTH: f64 = 730.0;
+pub const HOURS_PER_MONTH: f64 = 730.0;
 const MOST_CPUS: f64 = 65_536.0;
 
 /// A UTC date, written with or without quotes.

@@ -11,7 +11,7 @@ use super::{DEFAULT_SPOT_FRACTION, USD};
 use crate::event::Capacity;
 
 /// The limit on an event's `hourly_rate`, which keeps the ledger's sums in range.
-pub(super) const HIGHEST_RATE: f64 = 1e6;
+pub const HIGHEST_RATE: f64 = 1e6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -68,6 +68,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// What a US dollar is in the currency, if that is known.
+    pub fn exchange_rate(&self) -> Option<f64> {
+        if self.currency.eq_ignore_ascii_case(USD) { Some(1.0) } else { self.currency_per_usd }
+    }
+
     pub(super) fn check(&self) -> anyhow::Result<()> {
         let currency = &self.currency;
         ensure!(
@@ -96,7 +101,7 @@ impl Settings {
     }
 }
 
-pub(super) fn check_range(key: &str, value: Option<f64>, most: f64) -> anyhow::Result<()> {
+pub fn check_range(key: &str, value: Option<f64>, most: f64) -> anyhow::Result<()> {
     let value = value.unwrap_or(0.0);
     ensure!((0.0..=most).contains(&value), "{key} is {value}; it must be from 0 to {most}");
     Ok(())

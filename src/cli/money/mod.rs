@@ -3,6 +3,7 @@
 mod costs;
 mod prices;
 mod reprice;
+mod watch_kubernetes;
 
 use super::Exit;
 
@@ -14,6 +15,8 @@ pub enum Command {
     Prices(prices::Flags),
     /// Correct retained history with today's prices, and show what moved
     Reprice(reprice::Flags),
+    /// Turn a Kubernetes cluster into events, for a daemon or Kafka
+    WatchKubernetes(watch_kubernetes::Flags),
 }
 
 impl Command {
@@ -22,6 +25,7 @@ impl Command {
             Command::Costs(flags) => flags.run(),
             Command::Prices(flags) => flags.run(),
             Command::Reprice(flags) => flags.run(),
+            Command::WatchKubernetes(flags) => flags.run(),
         }
     }
 }

@@ -1,7 +1,0 @@
-//! The routes about namespaces and departments.
-
-use super::Routes;
-
-pub fn routes() -> Routes {
-    Routes::new()
-}
