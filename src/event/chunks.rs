@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use memchr::{memchr, memchr_iter, memmem};
 
 use super::decode::{IS_UTF16, Part, decode_part, is_utf16};
-use super::split::{LOOKAHEAD, Splitter};
+use super::split::{LOOKAHEAD, Shape, Splitter};
 use super::{Event, Refusal};
 use crate::units::Time;
 
@@ -117,7 +117,9 @@ impl<R: Read> Chunks<R> {
         }
         while splitter.skip_to_piece() {
             let before = (splitter.at, splitter.in_array);
-            if splitter.take_piece().is_tentative {
+            let piece = splitter.take_piece();
+            // A growing file's last event may never get its newline.
+            if piece.is_tentative && !(self.has_ended && piece.shape == Shape::Closed) {
                 return before;
             }
         }
@@ -130,11 +132,11 @@ impl<R: Read> Chunks<R> {
     }
 
     fn cut(&mut self, length: usize, in_array: bool, is_last: bool) -> Chunk {
-        let rest = self.buffer.split_off(length);
+        let rest = self.buffer[length..].to_vec();
         let bytes = std::mem::replace(&mut self.buffer, rest);
-        let part = Part { first_line: self.start.line, in_array: self.in_array, is_last };
+        let part = Part { length, first_line: self.start.line, in_array: self.in_array, is_last };
         self.start.offset += length as u64;
-        self.start.line += memchr_iter(b'\n', &bytes).count() as u64;
+        self.start.line += memchr_iter(b'\n', &bytes[..length]).count() as u64;
         self.in_array = in_array;
         Chunk { bytes, part, end: self.start }
     }

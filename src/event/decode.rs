@@ -28,7 +28,8 @@ pub fn decode<'a>(
     if is_utf16(bytes) {
         return each(1, Err(Refusal::new(IS_UTF16.to_owned(), bytes)));
     }
-    decode_part(bytes, Part { first_line: 1, in_array: false, is_last: true }, now, each);
+    let whole = Part { length: bytes.len(), first_line: 1, in_array: false, is_last: true };
+    decode_part(bytes, whole, now, each);
 }
 
 pub(super) fn is_utf16(start: &[u8]) -> bool {
@@ -38,6 +39,8 @@ pub(super) fn is_utf16(start: &[u8]) -> bool {
 /// Where some bytes lie in their input.
 #[derive(Clone, Copy)]
 pub(super) struct Part {
+    /// Bytes beyond it are the next part's, and only help to tell where a piece of this one ends.
+    pub length: usize,
     pub first_line: u64,
     pub in_array: bool,
     pub is_last: bool,
@@ -49,12 +52,12 @@ pub(super) fn decode_part<'a>(
     now: Time,
     mut each: impl FnMut(u64, Result<&Event<'a>, Refusal<'a>>),
 ) {
-    let input = Input { bytes, text: str::from_utf8(bytes).ok() };
+    let input = Input { bytes, text: str::from_utf8(&bytes[..part.length]).ok() };
     let mut splitter = Splitter::new(bytes, part.first_line, part.in_array);
     let mut draft = Draft::default();
     // Arrays and pretty-printed objects would pay for a failed guess at every event.
     let mut expects_lines = true;
-    while splitter.skip_to_piece() {
+    while splitter.skip_to_piece() && splitter.at < part.length {
         let line = splitter.line;
         let (range, read) = if expects_lines
             && let Some(range) = splitter.short_line(LARGEST_EVENT)

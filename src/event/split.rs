@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr_iter, memchr3, memrchr};
+use memchr::{memchr, memchr_iter, memchr3};
 
 /// How far past an event's start its end is looked for. Beyond that its whole line is refused.
 pub const LOOKAHEAD: usize = 1 << 20;
@@ -122,8 +122,10 @@ impl<'a> Splitter<'a> {
     }
 
     /// Stray text after a closing brace means that the line is not what it seemed.
-    fn followed_properly(&self, end: usize) -> Result<usize, Shape> {
-        match self.bytes.get(self.after_blanks(end)) {
+    fn followed_properly(&mut self, end: usize) -> Result<usize, Shape> {
+        let next = self.bytes.get(self.after_blanks(end));
+        self.looked_at_end |= next.is_none();
+        match next {
             None | Some(b'\n' | b',' | b']' | b'{' | b'[' | 0x1a | 0x1e | 0xef) => Ok(end),
             Some(_) => Err(Shape::Broken),
         }
@@ -136,16 +138,13 @@ impl<'a> Splitter<'a> {
         if !matches!(first_line, [b'{'] | [b'{', .., b',']) {
             return end;
         }
-        let line_start = memrchr(b'\n', &self.bytes[..self.at]).map_or(0, |newline| newline + 1);
-        let indent = self.after_blanks(line_start) - line_start;
         while end < self.bytes.len() && end - self.at < LOOKAHEAD {
             let text = self.after_blanks(end + 1);
-            let is_inside = text - (end + 1) > indent;
             match self.bytes.get(text) {
-                Some(b'}') if !is_inside => return self.end_of_line(text),
+                Some(b'}') => return text + 1,
+                Some(b'{') => break,
                 Some(b'"') => {}
-                Some(b'{') if first_line.len() > 1 => break,
-                Some(_) if is_inside => {}
+                Some(_) if text > end + 1 => {}
                 Some(_) => break,
                 None => {
                     self.looked_at_end = true;

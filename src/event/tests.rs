@@ -304,6 +304,24 @@ fn a_broken_pretty_object_is_one_refusal_with_all_its_bytes() {
 }
 
 #[test]
+fn a_broken_element_spares_its_neighbour_wherever_the_stream_is_cut() {
+    let text = format!("[\n  {{\n    \"a\": \"b,\n    \"c\": 1\n  }},\n  {BEAT}\n]");
+    for step in 1..text.len() {
+        let found = read_chunks(Chunks::new(Trickle(text.as_bytes(), step)).eager());
+        assert_eq!(lines(&found), (vec![6], vec![2]), "{step}");
+    }
+}
+
+#[test]
+fn damage_is_judged_by_what_follows_even_across_a_cut() {
+    let text = format!("[\n  {{\"a\":\n  {BEAT}\n] x");
+    for step in 1..text.len() {
+        let found = read_chunks(Chunks::new(Trickle(text.as_bytes(), step)).eager());
+        assert_eq!(lines(&found), (vec![3], vec![2, 4]), "{step}");
+    }
+}
+
+#[test]
 fn an_array_that_was_cut_short_is_noticed() {
     assert_eq!(lines(&read(format!("[\n{BEAT},\n{BEAT}"))), (vec![2, 3], vec![3]));
 }
@@ -350,7 +368,7 @@ fn events_after_a_huge_line_are_read() {
 
 #[test]
 fn a_growing_file_keeps_its_unfinished_event_for_later() {
-    let text = format!("{BEAT}\n{BEAT}\n");
+    let text = format!("{BEAT}\n{BEAT}");
     let early = &text.as_bytes()[..BEAT.len() + 10];
     let end = Chunks::new(early).growing_from(Position::default()).last().unwrap().unwrap().end;
     assert_eq!(end, Position { offset: BEAT.len() as u64 + 1, line: 2 });
@@ -378,6 +396,7 @@ proptest! {
         parts in prop::collection::vec(prop::sample::select(vec![
             BEAT, BEAT, BEAT, "{\n  \"type\": \"heartbeat\",\n  \"ts\": 1772445600\n}", "{\"a\":",
             "{\"a\":1,", "{\"a\":\"b", "[INFO] x", "oops", "", "\u{feff}", "{\n  \"a\": \"b,\n}",
+            "{\"type\":\"heartbeat\",\"ts\":1772445600} }",
             "[{\"type\":\"heartbeat\",\"ts\":1772445600}, 5, {}]",
         ]), 0..12),
         step in 1..70usize,
