@@ -1,0 +1,33 @@
+//! The event decoder: no panic, and no event that depends on how the stream was cut.
+
+#![no_main]
+
+use std::io::{self, Read};
+
+use jobtab_fuzz::event::{Chunks, Event, Refusal, decode};
+use jobtab_fuzz::{NOW, assert_survives_sending};
+
+struct Trickle<'a>(&'a [u8], u64);
+
+impl Read for Trickle<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.by_ref().take(self.1).read(buffer)
+    }
+}
+
+fn note(accepted: &mut Vec<(u64, String)>, line: u64, found: Result<&Event<'_>, Refusal<'_>>) {
+    if let Ok(event) = found {
+        assert_survives_sending(event);
+        accepted.push((line, format!("{event:?}")));
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let (mut whole, mut streamed) = (Vec::new(), Vec::new());
+    decode(bytes, NOW, |line, found| note(&mut whole, line, found));
+    let step = 4 + bytes.len() as u64 % 61;
+    for chunk in Chunks::new(Trickle(bytes, step)).eager().flatten() {
+        chunk.decode(NOW, |line, found| note(&mut streamed, line, found));
+    }
+    assert_eq!(whole, streamed);
+});
