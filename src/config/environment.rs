@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use toml::{Table, Value};
 
-use super::{Config, without_value};
+use super::{Config, is_about_type, without_value};
 
 /// Variables that name no section are left alone, since flags read some.
 pub fn apply(
@@ -41,17 +41,23 @@ fn key_path(variable: &str) -> Option<Vec<String>> {
 
 /// A variable has no type, so it takes the first reading that its key accepts.
 fn fitting_value(path: &[String], text: &str) -> Result<Value, String> {
-    let literal = text.parse::<Value>().ok();
     let list = Value::Array(text.split(',').map(|item| item.trim().into()).collect());
-    let plain = Value::from(text);
-    let Err(cause) = fits(path, &plain) else { return Ok(plain) };
-    literal.into_iter().chain([list]).find(|value| fits(path, value).is_ok()).ok_or(cause)
+    let mut errors = Vec::new();
+    for value in [Some(text.into()), text.parse().ok(), Some(list)].into_iter().flatten() {
+        match fits(path, &value) {
+            Ok(()) => return Ok(value),
+            Err(error) => errors.push(error),
+        }
+    }
+    // A reading of the right type has the most to say, such as that it is out of range.
+    errors.sort_by_key(is_about_type);
+    Err(without_value(&errors[0]))
 }
 
-fn fits(path: &[String], value: &Value) -> Result<(), String> {
+fn fits(path: &[String], value: &Value) -> Result<(), toml::de::Error> {
     let mut alone = Table::new();
     set(&mut alone, path, value.clone());
-    alone.try_into::<Config>().map(drop).map_err(|error| without_value(&error))
+    alone.try_into::<Config>().map(drop)
 }
 
 fn set(table: &mut Table, path: &[String], value: Value) {

@@ -38,7 +38,14 @@ fn describe(error: &toml::de::Error, text: &str) -> String {
     let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
     let line = 1 + before.matches('\n').count();
     let in_line = before.rsplit('\n').next().unwrap_or_default();
-    let cause = without_value(error);
+    let mut cause = without_value(error);
+    // Text pasted from a web page or a chat looks right, but has these in it.
+    let is_lookalike =
+        |letter: &char| matches!(letter, '\u{a0}' | '\u{200b}' | '‘' | '’' | '“' | '”');
+    if let Some(letter) = text.lines().nth(line - 1).and_then(|it| it.chars().find(is_lookalike)) {
+        let code = u32::from(letter);
+        cause += &format!("; the line has U+{code:04X}, so type its spaces and quotes again");
+    }
     match in_line.split_once('=') {
         Some((key, _)) => format!("{line}: {}: {cause}", key.trim()),
         None => format!("{line}: {cause}"),

@@ -70,10 +70,20 @@ impl Config {
 /// The error's message, without the value that it may quote, which could be a secret.
 fn without_value(error: &toml::de::Error) -> String {
     let message = error.message();
-    match message.rsplit_once(", expected ") {
-        Some((_, expected)) if message.starts_with("invalid type") => {
-            format!("expected {expected}")
+    let expected = message.rsplit_once(", expected ").filter(|_| is_about_type(error));
+    match expected.map(|(_, expected)| expected) {
+        Some("f64") => "expected a number, without quotes".to_owned(),
+        Some("u32" | "u64" | "usize" | "i64" | "a nonzero usize") => {
+            "expected a whole number, without quotes".to_owned()
         }
-        _ => message.replacen("unknown field", "unknown key", 1),
+        Some("a sequence") => "expected a list, in [ ]".to_owned(),
+        Some(other) => format!("expected {other}"),
+        None => message
+            .replace("unknown field", "unknown key")
+            .replace("unknown variant", "unknown value"),
     }
+}
+
+fn is_about_type(error: &toml::de::Error) -> bool {
+    error.message().starts_with("invalid type")
 }

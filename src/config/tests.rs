@@ -91,7 +91,10 @@ fn an_unknown_key_is_named_with_its_line() {
 
 #[test]
 fn an_error_names_the_key_but_never_repeats_its_value() {
-    assert_eq!(error("[access]\ntokens = 'hunter2'", &[]), "FILE:2: tokens: expected a sequence");
+    assert_eq!(
+        error("[access]\ntokens = 'hunter2'", &[]),
+        "FILE:2: tokens: expected a list, in [ ]"
+    );
     let unquoted = error("[kafka.properties]\n\"sasl.password\" = hunter2", &[]);
     assert!(unquoted.starts_with("FILE:2: \"sasl.password\": ") && !unquoted.contains("hunter2"));
     assert!(!error("", &[("JOBTAB_ACCESS_TOKENS", "hunter2")]).contains("hunter2"));
@@ -115,6 +118,14 @@ fn variables_override_the_file_and_take_their_keys_types() {
     assert_eq!((&*config.kafka.topic, &*config.kafka.group), ("2026", "b"));
     assert_eq!((config.pricing.spot_fraction, config.pricing.unit.cpu_hour), (0.5, Some(1.0)));
     assert!(config.access.allow_anonymous);
+}
+
+#[test]
+fn a_wrong_value_is_explained_in_plain_words() {
+    let quoted = error("alerts.factor = '2'", &[]);
+    assert_eq!(quoted, "FILE:1: alerts.factor: expected a number, without quotes");
+    assert!(error("kafka.topic = “a”", &[]).contains("U+201C"));
+    assert!(error("", &[("JOBTAB_ALERTS_FACTOR", "0.5")]).contains("out of range"));
 }
 
 #[test]
