@@ -13,6 +13,7 @@ pub fn start() {
         .with_env_filter(filter)
         .with_writer(Entry::default)
         .with_ansi(false)
+        .log_internal_errors(false)
         .with_target(false)
         .init();
 }
@@ -34,7 +35,7 @@ impl Write for Entry {
 impl Drop for Entry {
     fn drop(&mut self) {
         let line = format!("{}\n", plain(String::from_utf8_lossy(&self.0).trim_end()));
-        // A closed log is no reason to stop accounting.
+        // A closed or full log is no reason to stop accounting.
         let _ = io::stderr().write_all(line.as_bytes());
     }
 }

@@ -78,8 +78,8 @@ impl ConfigFlag {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     logging::start();
-    // This fails only if a provider is already installed, which serves as well.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    // This installs the one cryptography provider that is built in, which reqwest looks for.
+    let _ = rustls::ClientConfig::builder();
     match run(cli.command) {
         Ok(Exit::Done) => ExitCode::SUCCESS,
         Ok(Exit::Partly) => ExitCode::FAILURE,

@@ -22,6 +22,8 @@ use crate::{alert, follow, kafka, metrics};
 const PARTS_DEADLINE: Duration = Duration::from_secs(5);
 /// ...and until the last commit. Supervisors commonly allow 10 s.
 const COMMIT_DEADLINE: Duration = Duration::from_secs(9);
+/// Its number on Linux, macOS and the BSDs.
+const SIGXFSZ: i32 = 25;
 
 /// Finds what would keep the daemon from starting, without touching the ledger or a service.
 pub fn check(config: &Config) -> anyhow::Result<(Endpoint, Options)> {
@@ -52,6 +54,8 @@ async fn live(
 ) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    // Caught, it leaves a failed write that can be tried again, and not a dead process.
+    let _file_too_large = signal(SignalKind::from_raw(SIGXFSZ))?;
     let (endpoint, options) = check(&config)?;
     let mut signalled = async || {
         tokio::select! {
