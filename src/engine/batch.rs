@@ -224,7 +224,10 @@ impl BatchBuilder {
                 return self.batch.notes.push((*id, read));
             }
             _ => {
-                return self.batch.notes.push((*id, Note::Caveat { text: text(&rare.text).into() }));
+                return self
+                    .batch
+                    .notes
+                    .push((*id, Note::Caveat { text: text(&rare.text).into() }));
             }
         }
         known.merge(&facts);

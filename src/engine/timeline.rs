@@ -79,18 +79,22 @@ impl History {
         }) as u32
     }
 
-    /// Drops what says nothing about the time from `start` on.
-    pub fn prune(&mut self, start: Time) {
-        fn prune<T>(entries: &mut Vec<(Time, T)>, start: Time) {
+    /// Drops the entries before `start`, but for the first and the last, which events on either
+    /// side still need. Gives the stretches that can no longer be worked out.
+    pub fn prune(&mut self, start: Time) -> impl Iterator<Item = Range<Time>> + use<> {
+        fn prune<T>(entries: &mut Vec<(Time, T)>, start: Time) -> Option<Range<Time>> {
             let earlier = entries.partition_point(|(ts, _)| *ts < start);
-            entries.drain(..earlier.saturating_sub(1));
+            (earlier > 2).then(|| {
+                entries.drain(1..earlier - 1);
+                entries[0].0..entries[1].0
+            })
         }
-        prune(&mut self.powers, start);
-        prune(&mut self.described, start);
+        let lost = [prune(&mut self.powers, start), prune(&mut self.described, start)];
         let all = std::mem::take(&mut self.descriptions);
         for place in 0..self.described.len() {
             self.described[place].1 = self.number_of(&all[self.described[place].1 as usize]);
         }
+        lost.into_iter().flatten()
     }
 
     pub fn timeline(&self, max_silence_ms: i64) -> Timeline {

@@ -11,7 +11,7 @@ mod jobs;
 pub mod rejects;
 mod runs;
 mod server;
-mod upkeep;
+pub mod upkeep;
 mod upload;
 pub mod weblog;
 

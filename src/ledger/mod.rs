@@ -1,5 +1,6 @@
 //! Keeps facts, sums and positions, in one transaction.
 
+mod backup;
 mod digest;
 mod keys;
 mod parcel;
@@ -9,6 +10,8 @@ mod sharing;
 mod shelf;
 mod snapshot;
 mod store;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::path::Path;
@@ -99,11 +102,6 @@ impl Ledger {
     /// The ledger as of its last commit. Hold it briefly: it keeps the write-ahead log growing.
     pub fn snapshot(&self) -> Result<Snapshot<'_>> {
         Snapshot::new(self, self.0.store.read()?)
-    }
-
-    /// Writes a consistent copy into `folder`, which then serves as a data folder.
-    pub fn back_up(&self, folder: &Path) -> Result<()> {
-        Sqlite::create_copy(&*self.0.store.read()?, folder)
     }
 
     fn tariffs(&self, read: &dyn Read, count: u32) -> Result<Vec<Arc<Tariff>>> {

@@ -74,7 +74,7 @@ pub struct RunRow {
     pub(super) fate: Fate,
     /// Its entry among the deadlines, which may be earlier than the real one.
     pub(super) deadline: Option<Time>,
-    pub(super) stages: u32,
+    pub stages: u32,
     /// By the clock, to the day.
     pub(super) written: Time,
 }

@@ -63,7 +63,7 @@ fn differences(read: &dyn Read, options: &Options) -> Result<Vec<String>> {
 }
 
 /// Makes `options` the ledger's, if they already are or `may_change`. Gives what that changed.
-fn agree(
+pub(super) fn agree(
     store: &dyn Store,
     options: &Options,
     may_change: bool,

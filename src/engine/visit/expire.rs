@@ -38,7 +38,9 @@ impl Visit<'_> {
         let host = &self.desk.host;
         let first_kept = host.head.hours.first().map_or(until, |hours| Hour(hours.start).start());
         let mut history = read_history(host.id, self.context.shelf)?;
-        history.prune(first_kept.min(until));
+        for lost in history.prune(first_kept.min(until)) {
+            self.desk.host.head.frozen.insert(Hour::of(lost.start).0..Hour::of(lost.end).0 + 1);
+        }
         self.desk.host.timeline = history.timeline(self.context.max_silence_ms);
         self.put(Shelved::History, Some(pack(&to_row(&history))));
         Ok(())

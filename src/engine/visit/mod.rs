@@ -154,11 +154,13 @@ impl Visit<'_> {
         }
     }
 
-    /// The parts of the time from `from` to `to` in which the host has rows.
-    fn stored_within(&self, from: Time, to: Option<Time>) -> Vec<Range<Time>> {
+    /// The parts of the time from `from` to `to` in which the host may have something to bill.
+    /// Time up that cost nothing has no row.
+    fn active_within(&self, from: Time, to: Option<Time>) -> Vec<Range<Time>> {
         let hours = self.desk.host.head.hours.iter();
         let stored = hours.map(|hours| Hour(hours.start).start()..Hour(hours.end).start());
-        stored
+        let active = self.time_up().into_iter().chain(stored);
+        active
             .map(|time| time.start.max(from)..to.map_or(time.end, |to| to.min(time.end)))
             .collect()
     }
@@ -185,7 +187,7 @@ impl Visit<'_> {
                 let timeline = history.timeline(self.context.max_silence_ms);
                 self.downs_changed = timeline.downs != self.desk.host.timeline.downs;
                 for (from, to) in timeline.described_otherwise(&self.desk.host.timeline) {
-                    self.stored_within(from, to).into_iter().for_each(|time| self.mark_dirty(time));
+                    self.active_within(from, to).into_iter().for_each(|time| self.mark_dirty(time));
                 }
                 self.desk.host.timeline = timeline;
             }
@@ -203,14 +205,21 @@ impl Visit<'_> {
 
     fn reprice(&mut self, since: Time) -> Result<()> {
         let (context, since) = (self.context, Block::of(since).start());
-        let stored = self.stored_within(since, None);
-        for block in stored.iter().flat_map(Block::covering).map(Block) {
-            let Some(row) = self.desk.host.hour(block.hour(), context.shelf)? else { continue };
-            let tariff = &mut row.blocks[block.place_in_hour()].tariff;
-            if tariff.take_if(|tariff| *tariff != context.tariff).is_some() {
-                self.changed_hours.insert(block.hour());
-                self.mark_dirty(block.start()..block.end());
+        let active: RangeSet<i32> = self
+            .active_within(since, None)
+            .iter()
+            .map(Block::covering)
+            .filter(|blocks| !blocks.is_empty())
+            .collect();
+        for block in active.into_iter().flatten().map(Block) {
+            if let Some(row) = self.desk.host.hour(block.hour(), context.shelf)? {
+                let tariff = &mut row.blocks[block.place_in_hour()].tariff;
+                if *tariff == Some(context.tariff) {
+                    continue;
+                }
+                self.changed_hours.extend(tariff.take().map(|_| block.hour()));
             }
+            self.mark_dirty(block.start()..block.end());
         }
         Ok(())
     }

@@ -11,7 +11,6 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 use super::{Changes, FORMAT, Read, Scan, Store, Table, Write};
 use crate::ledger::keys::Key;
 
-const FILE_NAME: &str = "ledger.sqlite";
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"jtab");
 const IDLE_READERS: usize = 4;
 /// Checking every page of a larger file would hold up each start for too long.
@@ -81,22 +80,13 @@ impl Sqlite {
         Ok(store)
     }
 
-    pub fn create_copy(from: &dyn Read, folder: &Path) -> Result<()> {
-        let (_lock, path) = (lock(folder)?, folder.join(FILE_NAME));
-        ensure!(!path.exists(), "{} exists; name a new folder", path.display());
-        let partial = tempfile::Builder::new().prefix("partial-").tempdir_in(folder)?;
-        super::copy(from, &Sqlite::open(partial.path(), false)?)?;
-        let copy = partial.path().join(FILE_NAME);
-        let log = copy.with_extension("sqlite-wal");
-        ensure!(!log.exists(), "cannot finish {}; check that the disk has space", path.display());
-        File::open(&copy)?.sync_all()?;
-        fs::rename(copy, path)?;
-        Ok(File::open(folder)?.sync_all()?)
+    pub fn file_in(folder: &Path) -> PathBuf {
+        folder.join("ledger.sqlite")
     }
 
     fn at(folder: &Path) -> Sqlite {
         let (readers, writer) = Default::default();
-        Sqlite { path: folder.join(FILE_NAME), readers, writer, durable: true, lock: None }
+        Sqlite { path: Sqlite::file_in(folder), readers, writer, durable: true, lock: None }
     }
 
     fn connect(&self, to_write: bool) -> rusqlite::Result<Connection> {

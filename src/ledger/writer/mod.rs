@@ -105,7 +105,7 @@ impl Writer {
     pub fn reprice(&mut self, since: Time) -> Result<()> {
         let ledger = self.ledger.clone();
         for_each_host(&*ledger.0.store.read()?, &mut |id, head| {
-            if head.hours().last().is_some_and(|hour| hour.end() > since) {
+            if head.settled_through > since || head.hours().any(|hour| hour.end() > since) {
                 let chore = &mut self.chore(id).reprice_since;
                 *chore = Some(chore.map_or(since, |earlier| earlier.min(since)));
             }

@@ -1,0 +1,71 @@
+//! A real store that fails at random at each step of a commit.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use anyhow::{Result, ensure};
+use parking_lot::Mutex;
+
+use crate::ledger::keys::Key;
+use crate::ledger::store::{Changes, Read, Scan, Store, Table, Write};
+
+pub const INJECTED: &str = "an injected fault";
+
+pub struct Faults {
+    pub rng: Mutex<fastrand::Rng>,
+    pub is_on: AtomicBool,
+}
+
+impl Faults {
+    fn strike(&self, one_in: u32) -> Result<()> {
+        ensure!(!self.is_on.load(Relaxed) || self.rng.lock().u32(..one_in) > 0, INJECTED);
+        Ok(())
+    }
+}
+
+pub struct Faulty<T> {
+    pub inner: T,
+    pub faults: Arc<Faults>,
+    /// Lets several writers take turns on one store, as instances on a shared database do.
+    pub is_shared: bool,
+}
+
+impl Store for Faulty<Arc<dyn Store>> {
+    fn read(&self) -> Result<Box<dyn Read + '_>> {
+        self.inner.read()
+    }
+
+    fn write(&self) -> Result<Box<dyn Write + '_>> {
+        self.faults.strike(30)?;
+        Ok(Box::new(Faulty {
+            inner: self.inner.write()?,
+            faults: self.faults.clone(),
+            is_shared: self.is_shared,
+        }))
+    }
+
+    fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+}
+
+impl Read for Faulty<Box<dyn Write + '_>> {
+    fn get_many(&self, table: Table, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>> {
+        self.faults.strike(400)?;
+        self.inner.get_many(table, keys)
+    }
+
+    fn scan(&self, table: Table, scan: &Scan) -> Result<Vec<(Key, Vec<u8>)>> {
+        self.faults.strike(100)?;
+        self.inner.scan(table, scan)
+    }
+}
+
+impl Write for Faulty<Box<dyn Write + '_>> {
+    fn commit(self: Box<Self>, changes: Changes) -> Result<()> {
+        self.faults.strike(15)?;
+        self.inner.commit(changes)?;
+        // The commit took effect, and its caller does not learn of it.
+        self.faults.strike(15)
+    }
+}
