@@ -78,8 +78,7 @@ impl ConfigFlag {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     logging::start();
-    // This installs the one cryptography provider that is built in, which reqwest looks for.
-    let _ = rustls::ClientConfig::builder();
+    crate::config::tls::install_provider();
     match run(cli.command) {
         Ok(Exit::Done) => ExitCode::SUCCESS,
         Ok(Exit::Partly) => ExitCode::FAILURE,

@@ -4,6 +4,7 @@ mod environment;
 mod file;
 #[cfg(test)]
 mod tests;
+pub mod tls;
 pub mod values;
 
 use std::path::{Path, PathBuf};

@@ -25,7 +25,7 @@ use axum::{Extension, Router, middleware};
 pub use access::{Admin, Sender, Viewer};
 pub use error::ApiError;
 pub use extract::{LARGEST_PAGE, Page, Path, Query};
-pub use server::{Endpoint, Server, Settings};
+pub use server::{Endpoint, Settings};
 
 use crate::daemon::App;
 

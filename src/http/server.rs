@@ -80,7 +80,11 @@ fn tls_acceptor(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
         chain.with_context(|| format!("{} holds no PEM certificate", certificate.display()))?;
     let secret = PrivateKeyDer::from_pem_slice(&read(key)?)
         .map_err(|_| anyhow!("{} holds no unencrypted PEM private key", key.display()))?;
-    let tls = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, secret);
+    let tls = rustls::ServerConfig::builder_with_provider(crate::config::tls::provider());
+    let tls = tls
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, secret);
     let tls = tls.with_context(|| {
         format!("cannot use {} with the key {}", certificate.display(), key.display())
     })?;

@@ -47,8 +47,8 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 
 pub fn http() -> &'static reqwest::blocking::Client {
     static CLIENT: LazyLock<reqwest::blocking::Client> = LazyLock::new(|| {
-        // This installs the cryptography provider that reqwest looks for.
-        let _ = rustls::ClientConfig::builder();
+        #[expect(deprecated, reason = "ring is the one provider that is built in")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         // Servers restart under the tests, which would leave dead connections in a pool.
         let client = reqwest::blocking::Client::builder().no_proxy().pool_max_idle_per_host(0);
         client.timeout(PATIENCE).build().unwrap()
