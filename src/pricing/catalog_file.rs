@@ -52,7 +52,9 @@ pub(super) fn read(bytes: &[u8], place: &str, currency: &str) -> anyhow::Result<
         for (at, text) in numbers_of(record).iter().enumerate() {
             values[at] = number(text, decimal_mark).map_err(|cause| {
                 let written = cell(record, columns.numbers[at]);
-                anyhow!("{place}:{line}: {} {written:?} {cause}", NUMBER_COLUMNS[at])
+                let column = NUMBER_COLUMNS[at];
+                let unit = column.ends_with("Price").then(|| format!(", in {currency} an hour"));
+                anyhow!("{place}:{line}: {column} {written:?} {cause}{}", unit.unwrap_or_default())
             })?;
         }
         if values == [None; 5] {
@@ -159,8 +161,7 @@ fn is_grouped(digits: &str, mark: char) -> bool {
 
 /// `file_mark` is the decimal mark that other cells of the file show.
 fn number(text: &str, file_mark: Option<char>) -> Result<Option<f64>, &'static str> {
-    const NOT_A_NUMBER: &str = "is not a number from 0 to 1,000,000; write it as in 0.096, per \
-                                hour and in the configured currency";
+    const NOT_A_NUMBER: &str = "is not a number from 0 to 1,000,000; write one such as 0.096";
     if MISSING.contains(&text) {
         return Ok(None);
     }

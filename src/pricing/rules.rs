@@ -134,8 +134,9 @@ impl Rule {
                  ({from})"
             );
         }
+        let name = rule.name.clone().filter(|name| !name.trim().is_empty());
         Ok(Rule {
-            name: rule.name.clone().unwrap_or_else(|| format!("#{number}")).into(),
+            name: name.unwrap_or_else(|| format!("#{number}")).into(),
             from: rule.from.map(Day::start).transpose()?,
             until: rule.until.map(Day::start).transpose()?,
             host: rule.host.clone(),

@@ -76,7 +76,7 @@ impl Settings {
     pub(super) fn check(&self) -> anyhow::Result<()> {
         let currency = &self.currency;
         ensure!(
-            (1..=16).contains(&currency.len()) && currency.chars().all(char::is_alphabetic),
+            (1..=16).contains(&currency.len()) && currency.bytes().all(|b| b.is_ascii_alphabetic()),
             "pricing.currency is {currency:?}; write a code such as \"USD\" or \"EUR\""
         );
         let in_usd = currency.eq_ignore_ascii_case(USD);

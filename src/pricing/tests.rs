@@ -165,7 +165,7 @@ fn a_bad_catalogue_is_refused_with_its_place() {
     for (text, expected) in [
         ("InstanceType,Price\na,1\nb,cheap\n", "prices.csv:3: Price \"cheap\" is not a number"),
         ("InstanceType,Price\na,-1\n", "prices.csv:2: Price \"-1\""),
-        ("InstanceType,Price\na,€1\n", "in the configured currency"),
+        ("InstanceType,Price\na,€1\n", "in USD an hour"),
         ("InstanceType;Price\na;1,152\n", "a decimal or a thousands comma"),
         ("InstanceType,Price\na,0,096\n", "prices.csv:2: more cells"),
         ("InstanceType,MonthlyPrice\na,70\n", "no Price column"),
