@@ -1,18 +1,13 @@
 //! `jobtab watch-kubernetes` against a real API server, with the role that is shipped.
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::harness::{Certificate, Kafka, program, project_file, succeed};
-use crate::support::{Daemon, Process, eventually, free_port, jobtab, wait_until};
-
-const TOKENS: &str = "admin-token,admin,1,system:masters\n\
-                      watcher-token,system:serviceaccount:jobtab:jobtab-watcher,2\n";
+use crate::harness::{ApiServer, Kafka, project_file, succeed};
+use crate::support::{Daemon, Process, eventually, jobtab, wait_until};
 
 /// With the node's rate below, a core costs 1 a second and a GiB 0.25. A volume of 730 GiB and a
 /// load balancer each cost 1 a second too.
@@ -22,89 +17,14 @@ kubernetes = { volume_gib_month = 3600, load_balancer_hour = 3600 }
 departments.growth = ["ads", "search"]
 "#;
 
-/// There is no kubelet and no controller, so the tests write every status themselves.
-struct Cluster {
-    server: Process,
-    _etcd: Process,
-    url: String,
-    admin: reqwest::blocking::Client,
-    folder: TempDir,
-}
-
-impl Cluster {
-    fn start() -> Cluster {
-        let folder = TempDir::new().unwrap();
-        let certificate = Certificate::make(folder.path());
-        let [store, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-        let port = free_port();
-        let url = format!("https://127.0.0.1:{port}");
-        let start = |name: &str, flags: String| {
-            let mut command = program(name);
-            command.current_dir(folder.path()).args(flags.split(' '));
-            Process::start(command)
-        };
-        let kubeconfig = json!({"current-context": "test",
-            "clusters": [{"name": "test", "cluster":
-                {"server": url, "certificate-authority": certificate.authority}}],
-            "users": [{"name": "watcher", "user": {"token": "watcher-token"}}],
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "watcher"}}]});
-        let kubeconfig = kubeconfig.to_string();
-        for (file, text) in
-            [("tokens", TOKENS), ("kubeconfig", &kubeconfig), ("watcher.toml", CONFIG)]
-        {
-            std::fs::write(folder.path().join(file), text).unwrap();
-        }
-        let etcd = format!(
-            "--data-dir=etcd --unsafe-no-fsync --listen-client-urls={store} \
-             --advertise-client-urls={store} --listen-peer-urls={peer} \
-             --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
-        );
-        let server = format!(
-            "--etcd-servers={store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
-             --secure-port={port} --tls-cert-file=server.pem --tls-private-key-file=server.key \
-             --token-auth-file=tokens --authorization-mode=RBAC --service-account-issuer={url} \
-             --service-account-key-file=server.key --service-account-signing-key-file=server.key \
-             --service-cluster-ip-range=10.0.0.0/24 --endpoint-reconciler-type=none \
-             --disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection \
-             --feature-gates=WatchList=false"
-        );
-        let (_etcd, server) = (start("etcd", etcd), start("kube-apiserver", server));
-        crate::support::http(); // Installs the TLS provider.
-        let authority =
-            reqwest::Certificate::from_pem(&std::fs::read(certificate.authority).unwrap());
-        let admin =
-            reqwest::blocking::Client::builder().no_proxy().tls_certs_only([authority.unwrap()]);
-        let mut cluster = Cluster { server, _etcd, url, admin: admin.build().unwrap(), folder };
-        cluster.wait_until_ready();
+/// What kubelets, controllers and an operator would do.
+impl ApiServer {
+    fn with_namespaces() -> ApiServer {
+        let cluster = ApiServer::start();
         for name in ["jobtab", "ads", "ml", "search", "ops", "data"] {
             cluster.call(Method::POST, "/api/v1/namespaces", &json!({"metadata": {"name": name}}));
         }
         cluster
-    }
-
-    fn wait_until_ready(&mut self) {
-        let ready =
-            || self.admin.get(format!("{}/readyz", self.url)).bearer_auth("admin-token").send();
-        self.server.wait_until("the API server", || ready().is_ok_and(|r| r.status().is_success()));
-    }
-
-    fn send(&self, method: Method, path: &str, format: &str, body: String) -> Result<Value, Value> {
-        let request = self.admin.request(method, format!("{}{path}", self.url));
-        let request = request.bearer_auth("admin-token").header("content-type", format);
-        let response = request.body(body).send().unwrap();
-        let (worked, answer) =
-            (response.status().is_success(), response.json().unwrap_or_default());
-        if worked { Ok(answer) } else { Err(answer) }
-    }
-
-    #[track_caller]
-    fn call(&self, method: Method, path: &str, body: &Value) -> Value {
-        let format = if method == Method::PATCH { "merge-patch+json" } else { "json" };
-        self.send(method, path, &format!("application/{format}"), body.to_string()).unwrap()
-    }
-
-    fn delete(&self, path: &str) {
-        self.call(Method::DELETE, path, &json!({"gracePeriodSeconds": 0}));
     }
 
     fn set_status(&self, path: &str, status: Value) {
@@ -174,14 +94,12 @@ impl Cluster {
         wait_until("the metrics API", || post().is_ok());
     }
 
-    fn file(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
-    }
-
     fn watcher(&self, flags: &[&str]) -> Command {
+        std::fs::write(self.file("watcher.toml"), CONFIG).unwrap();
         let mut command = jobtab();
-        command.current_dir(self.folder.path()).args(["watch-kubernetes", "--cluster", "test"]);
-        command.args(["--kubeconfig", "kubeconfig", "--config", "watcher.toml"]).args(flags);
+        command.current_dir(self.file("")).args(["watch-kubernetes", "--cluster", "test"]);
+        command.arg("--kubeconfig").arg(self.kubeconfig(ApiServer::WATCHER));
+        command.args(["--config", "watcher.toml"]).args(flags);
         command
     }
 }
@@ -219,7 +137,7 @@ fn seconds_since(start: Timestamp) -> f64 {
 }
 
 /// Pods that come and go while the watcher looks on. `at` gives the node's nth second.
-fn run_workloads(cluster: &Cluster, at: impl Fn(i64) -> Timestamp) {
+fn run_workloads(cluster: &ApiServer, at: impl Fn(i64) -> Timestamp) {
     let owner = |kind: &str, name: &str, uid: &Value| json!([{"apiVersion": "batch/v1", "kind": kind, "name": name, "uid": uid}]);
     let template =
         json!({"spec": {"restartPolicy": "Never", "containers": [container("main", "1", "1")]}});
@@ -286,7 +204,7 @@ fn spark_log(at: impl Fn(i64) -> Timestamp) -> String {
 
 #[test]
 fn a_watched_cluster_ends_in_the_bill_worked_out_by_hand() {
-    let (mut cluster, mut daemon) = (Cluster::start(), Daemon::start(CONFIG, &[]));
+    let (mut cluster, mut daemon) = (ApiServer::with_namespaces(), Daemon::start(CONFIG, &[]));
     let url = daemon.url("");
     let refused = cluster.watcher(&["--url", &url]).output().unwrap();
     assert_eq!(refused.status.code(), Some(1));
@@ -379,7 +297,7 @@ fn a_watched_cluster_ends_in_the_bill_worked_out_by_hand() {
 
 #[test]
 fn a_cluster_reaches_the_daemon_through_kafka() {
-    let (cluster, kafka) = (Cluster::start(), Kafka::shared());
+    let (cluster, kafka) = (ApiServer::with_namespaces(), Kafka::shared());
     cluster.grant_the_shipped_role();
     let born = cluster.add_node();
     let pod = cluster.run_pod("ads/brief", container("main", "2", "4Gi"), born, json!({}));

@@ -1,5 +1,6 @@
 //! Finds and runs the real services. A missing one fails the test: nothing is skipped.
 
+mod api_server;
 mod certificate;
 mod kafka;
 mod monitoring;
@@ -9,6 +10,7 @@ pub mod stream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub use api_server::ApiServer;
 pub use certificate::Certificate;
 pub use kafka::{Kafka, wait_until_caught_up};
 pub use monitoring::{Alertmanager, Prometheus};
