@@ -58,6 +58,11 @@ pub struct PathFlags {
 }
 
 impl PathFlags {
+    /// `--namespace` and `--job`.
+    pub(super) fn scope(&self) -> (Option<&str>, Option<&str>) {
+        (self.labels.namespace.as_deref(), self.labels.job.as_deref())
+    }
+
     fn hints(&self) -> anyhow::Result<Hints> {
         let published = self.outdir.as_ref().map(|folder| {
             files::measure(folder).with_context(|| format!("cannot measure {}", folder.display()))
