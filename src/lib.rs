@@ -18,4 +18,5 @@ mod ledger;
 mod metrics;
 mod pricing;
 mod report;
+mod text;
 mod units;

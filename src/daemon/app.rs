@@ -10,7 +10,7 @@ use super::Shutdown;
 use crate::config::Config;
 use crate::intake::{Intake, Pace};
 use crate::ledger::Ledger;
-use crate::{alert, metrics};
+use crate::alert;
 
 /// Each holds a snapshot and builds an answer in memory.
 const MOST_READERS: usize = 4;
@@ -21,7 +21,6 @@ pub struct App {
     pub intake: Intake,
     pub costs: crate::report::costs::Cache,
     pub alerts: alert::State,
-    pub metrics: metrics::State,
     pub shutdown: Shutdown,
     /// Where the daemon listens, such as `http://127.0.0.1:9877`.
     pub url: String,
@@ -38,7 +37,6 @@ impl App {
             config,
             ledger,
             alerts: Default::default(),
-            metrics: Default::default(),
             shutdown: Shutdown::default(),
             url,
             readers: Arc::new(Semaphore::new(MOST_READERS)),

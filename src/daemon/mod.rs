@@ -16,7 +16,7 @@ pub use shutdown::Shutdown;
 use crate::config::{Config, Storage};
 use crate::http::Endpoint;
 use crate::ledger::{self, Ledger, Options};
-use crate::{alert, follow, kafka, metrics};
+use crate::{alert, follow, kafka};
 
 /// From the signal until the sources and requests have ended...
 const PARTS_DEADLINE: Duration = Duration::from_secs(5);
@@ -104,7 +104,6 @@ async fn open_ledger(storage: &Storage, options: Options) -> anyhow::Result<Ledg
 
 /// Each hook returns at once, leaving its work to [`App::spawn`] or [`App::spawn_thread`].
 fn start_parts(app: &Arc<App>) -> anyhow::Result<()> {
-    metrics::start(app)?;
     kafka::start(app)?;
     follow::start(app)?;
     alert::start(app)

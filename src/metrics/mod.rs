@@ -1,7 +1,22 @@
 //! What Prometheus scrapes.
 
+mod exposition;
+mod jobs;
+
+use anyhow::Result;
+use prometheus::TextEncoder;
+use serde::Deserialize;
+
+use crate::daemon::App;
+use crate::http::Viewer;
+use crate::ledger::Snapshot;
+use crate::report::costs::{JobCosts, Window};
+use crate::units::{Money, Time};
+use exposition::{Exposition, labels};
+use jobs::Costs;
+
 /// The `[metrics]` section.
-#[derive(serde::Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
     pub max_jobs: usize,
@@ -13,13 +28,62 @@ impl Default for Settings {
     }
 }
 
-#[derive(Default)]
-pub struct State {}
+/// Blocks. A viewer who is limited to namespaces gets nothing about the fleet or the daemon.
+pub fn render(app: &App, viewer: &Viewer) -> Result<String> {
+    let (snapshot, now) = (app.ledger.snapshot()?, Time::now());
+    let mut out = Exposition::default();
+    let currency = app.config.pricing.currency.to_uppercase();
+    let info = labels([("version", env!("CARGO_PKG_VERSION")), ("currency", &currency)]);
+    out.gauge("jobtab_info", "The version, and the currency of every cost.").add(&[&info], 1.0);
 
-pub fn start(_app: &std::sync::Arc<crate::daemon::App>) -> anyhow::Result<()> {
-    Ok(())
+    let costs = Costs::read(app, &snapshot, now)?;
+    jobs::write(&mut out, app, viewer, &costs, now);
+    let mut gauge = out.gauge("jobtab_namespace_cost", "A namespace's total cost over the window.");
+    for window in Window::EXPORTED {
+        let all = app.costs.namespaces(&snapshot, window, now)?;
+        for (namespace, cost) in all.iter().filter(|(namespace, _)| viewer.sees(namespace)) {
+            gauge.add(
+                &[&labels([("namespace", namespace), ("window", window.name())])],
+                cost.units(),
+            );
+        }
+    }
+    if viewer.namespaces().is_some() {
+        return Ok(out.into_text());
+    }
+
+    write_fleet(&mut out, &costs);
+    write_daemon(&mut out, app, &snapshot);
+    let mut text = out.into_text();
+    TextEncoder::new().encode_utf8(&prometheus::gather(), &mut text)?;
+    Ok(text)
 }
 
-pub fn render(_app: &crate::daemon::App, _viewer: &crate::http::Viewer) -> anyhow::Result<String> {
-    Ok(String::new())
+fn write_fleet(out: &mut Exposition, costs: &Costs) {
+    let mut write = |name, help, figure: fn(&JobCosts) -> Money| {
+        let mut gauge = out.gauge(name, help);
+        for (window, jobs) in &costs.windows {
+            gauge.add(
+                &[&labels([("window", window.name())])],
+                jobs.values().map(figure).sum::<Money>().units(),
+            );
+        }
+    };
+    write("jobtab_fleet_cost", "The cost of all runs over the window.", |job| job.cost);
+    let help = "The part of that which rests on estimated prices.";
+    write("jobtab_fleet_estimated_cost", help, |job| job.estimated_cost);
+}
+
+fn write_daemon(out: &mut Exposition, app: &App, snapshot: &Snapshot<'_>) {
+    let mut write = |name, help, value: f64| out.gauge(name, help).add(&[], value);
+    write("jobtab_ready", "1 while the ledger takes writes.", app.intake.health().is_ok().into());
+    let help = "0 while a source is behind, and new alerts are held back.";
+    write("jobtab_caught_up", help, app.intake.caught_up().into());
+    write(
+        "jobtab_open_spans",
+        "Tasks and workers that are running.",
+        snapshot.running_spans() as f64,
+    );
+    let help = "The time up to which running spans are billed.";
+    write("jobtab_horizon_timestamp_seconds", help, snapshot.horizon().0 as f64 / 1e3);
 }

@@ -35,8 +35,13 @@ pub struct RunFilter<'a> {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunPage {
+    pub currency: String,
     pub runs: Vec<RunSummary>,
     pub next: Option<String>,
+}
+
+pub fn currency<'a>(snapshot: &'a Snapshot<'_>) -> &'a str {
+    snapshot.ledger().options().tariff.prices.currency()
 }
 
 /// None if `text` is not the `next` of a page.
@@ -115,6 +120,6 @@ impl RunFilter<'_> {
                 &row.ok_or(Damaged("a run"))?,
             ));
         }
-        Ok(RunPage { runs, next })
+        Ok(RunPage { currency: currency(snapshot).to_owned(), runs, next })
     }
 }

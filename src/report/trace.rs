@@ -45,14 +45,6 @@ impl Footprint {
         Ok(footprint)
     }
 
-    /// Keeps only the blocks for which `keep` holds, such as those of one page.
-    pub fn retain(&mut self, mut keep: impl FnMut(HostId, Block) -> bool) {
-        self.blocks.retain(|host, blocks| {
-            blocks.retain(|block| keep(*host, *block));
-            !blocks.is_empty()
-        });
-    }
-
     /// Gives each of the run's host-minutes, and each of its spans that took time once, by host.
     pub fn walk(
         &mut self,

@@ -4,8 +4,10 @@
 pub mod support;
 
 mod alerts;
+mod compare;
 mod costs;
 mod import;
+mod metrics;
 mod prices;
 mod runs;
 mod upkeep;

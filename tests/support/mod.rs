@@ -1,6 +1,7 @@
 //! What both integration suites need: child processes, ports, waiting and the real daemon.
 
 mod daemon;
+pub mod history;
 mod process;
 
 use std::net::TcpListener;

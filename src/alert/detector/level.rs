@@ -5,6 +5,7 @@ use crate::units::{DAY_MS, HOUR_MS, MINUTE_MS, Time};
 
 /// A sample this near to a point of the week stands for it.
 const REACH_MS: i64 = 12 * HOUR_MS;
+pub const FIRST_LEVEL_AFTER_MS: i64 = WEEK_MS - REACH_MS;
 const CLOCK_CHANGE_MS: i64 = 65 * MINUTE_MS;
 /// The longest gap, and three weeks before it.
 const WEEKS_BACK: i64 = 12;
@@ -28,7 +29,7 @@ pub struct History<'a> {
 impl History<'_> {
     /// The median over this point of the last three weeks in which the job ran at it.
     pub fn level(&self, at: Time) -> Option<Level> {
-        let week_old = self.until(at - WEEK_MS + REACH_MS);
+        let week_old = self.until(at - FIRST_LEVEL_AFTER_MS);
         if week_old == self.start {
             return None;
         }

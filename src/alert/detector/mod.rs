@@ -5,7 +5,7 @@ mod level;
 mod tests;
 
 use level::History;
-pub use level::Level;
+pub use level::{FIRST_LEVEL_AFTER_MS, Level};
 
 use crate::units::{DAY_MS, HOUR_MS, Time};
 

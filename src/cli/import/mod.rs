@@ -16,6 +16,7 @@ use self::console::Console;
 use self::remote::{Remote, Transport};
 use self::state_file::StateFile;
 use super::client::{Client, Credentials};
+use super::runs::print_report;
 use super::{ConfigFlag, Exit, WrongCall, output};
 use crate::adapters::deliver::{Destination, Tally};
 use crate::adapters::import::{Importer, Purpose};
@@ -96,21 +97,6 @@ impl Report {
         }
         Ok(scratch.exit)
     }
-}
-
-fn print_report(
-    snapshot: &crate::ledger::Snapshot,
-    config: &Config,
-    _json: bool,
-) -> anyhow::Result<()> {
-    use crate::report::runs::{RunFilter, Totals};
-    let mut runs = Vec::new();
-    for (_, id) in RunFilter::default().find(snapshot, None, usize::MAX)? {
-        runs.extend(crate::report::run::RunReport::read(snapshot, id, &config.storage)?);
-    }
-    output::print_json(
-        &serde_json::json!({"currency": config.pricing.currency, "totals": Totals::read(snapshot), "runs": runs, "alerts": []}),
-    )
 }
 
 /// A ledger that is removed when it is dropped.
