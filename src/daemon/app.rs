@@ -22,7 +22,7 @@ pub struct App {
     pub costs: crate::report::costs::Cache,
     pub alerts: alert::State,
     pub shutdown: Shutdown,
-    /// Where the daemon listens, such as `http://127.0.0.1:9877`.
+    /// Where links to the daemon go, such as `http://127.0.0.1:9877`.
     pub url: String,
     pub(super) readers: Arc<Semaphore>,
     /// Each part's name, and a channel that closes when it ends.

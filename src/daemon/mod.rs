@@ -68,9 +68,10 @@ async fn live(
         () = signalled() => return Ok(()),
     };
     let server = endpoint.bind().await?;
-    let app = Arc::new(App::start(config, ledger, server.endpoint.url())?);
+    let app = Arc::new(App::start(config, ledger, server.endpoint.link_url())?);
     let started = start_parts(&app).and_then(|()| {
-        tracing::info!("listening on {} ({})", app.url, server.endpoint.describe_access());
+        let endpoint = &server.endpoint;
+        tracing::info!("listening on {} ({})", endpoint.url(), endpoint.describe_access());
         app.spawn("http", server.run(app.clone()));
         on_start(&app)
     });

@@ -5,9 +5,9 @@ use super::scalar::word_for;
 use super::{ChargeKind, Counter, Event, Kind, Name};
 use crate::units::{DAY_MS, LONGEST_MS, MINUTE_MS, Time};
 
-pub const LONGEST_NAME: usize = 512;
+const LONGEST_NAME: usize = 512;
 /// The limit of a caveat's `text`, in bytes.
-pub const LONGEST_TEXT: usize = 2048;
+const LONGEST_TEXT: usize = 2048;
 pub(super) const LARGEST_COUNTER: u64 = 1 << 62;
 const MOST_PROCESSORS: f64 = 65_536.0;
 const HIGHEST_HOURLY_RATE: f64 = 1e6;

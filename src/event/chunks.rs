@@ -11,6 +11,8 @@ use crate::units::Time;
 
 const CHUNK_BYTES: usize = 4 << 20;
 const EAGER_READ_BYTES: usize = 64 << 10;
+/// A line that goes on for longer is taken to have no end.
+const LONGEST_SKIP_BYTES: u64 = 1 << 30;
 
 /// A place between two events of a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -47,8 +49,8 @@ pub struct Chunks<R> {
     /// Of the buffer's first byte.
     start: Position,
     in_array: bool,
-    /// The line under way was too long, and has been refused.
-    is_skipping: bool,
+    /// The offset at which the line under way was refused as too long.
+    skipping_from: Option<u64>,
     is_growing: bool,
     is_eager: bool,
     has_ended: bool,
@@ -62,7 +64,7 @@ impl<R: Read> Chunks<R> {
             buffer: Vec::new(),
             start: Position::default(),
             in_array: false,
-            is_skipping: false,
+            skipping_from: None,
             is_growing: false,
             is_eager: false,
             has_ended: false,
@@ -99,11 +101,17 @@ impl<R: Read> Chunks<R> {
         }
     }
 
-    fn skip_refused_line(&mut self) {
+    fn skip_refused_line(&mut self, from: u64) {
         let newline = memchr(b'\n', &self.buffer);
         let skipped = self.buffer.drain(..newline.unwrap_or(self.buffer.len())).len();
         self.start.offset += skipped as u64;
-        self.is_skipping = newline.is_none();
+        if newline.is_some() {
+            self.skipping_from = None;
+        } else if self.start.offset - from > LONGEST_SKIP_BYTES {
+            let cause =
+                format!("line {} has not ended after 1 GiB; check the input", self.start.line);
+            (self.has_ended, self.failure) = (true, Some(io::Error::other(cause)));
+        }
     }
 
     /// How much of the buffer no further input can change, and whether an array is open there.
@@ -155,8 +163,8 @@ impl<R: Read> Iterator for Chunks<R> {
                 self.has_ended = true;
                 return Some(Err(io::Error::new(io::ErrorKind::InvalidData, IS_UTF16)));
             }
-            if self.is_skipping {
-                self.skip_refused_line();
+            if let Some(from) = self.skipping_from {
+                self.skip_refused_line(from);
             }
             if self.has_ended && !self.is_growing && self.failure.is_none() {
                 let has_anything = !self.buffer.is_empty() || self.in_array;
@@ -164,7 +172,8 @@ impl<R: Read> Iterator for Chunks<R> {
             }
             let (settled, in_array) = self.settled();
             if self.buffer.len() - settled > LOOKAHEAD {
-                self.is_skipping = !self.buffer.ends_with(b"\n");
+                let end = self.start.offset + self.buffer.len() as u64;
+                self.skipping_from = (!self.buffer.ends_with(b"\n")).then_some(end);
                 return Some(Ok(self.cut(self.buffer.len(), false, false)));
             }
             if settled > 0 {

@@ -9,7 +9,7 @@ use super::object::Draft;
 use super::split::{DEEPEST_NESTING, Piece, Shape, Splitter};
 use crate::units::Time;
 
-pub const LARGEST_EVENT: usize = 64 * 1024;
+const LARGEST_EVENT: usize = 64 * 1024;
 pub(super) const IS_UTF16: &str = "the text is UTF-16; save it as UTF-8";
 
 #[derive(Debug)]

@@ -11,7 +11,6 @@ mod split;
 #[cfg(test)]
 mod tests;
 
-pub use check::{LONGEST_NAME, LONGEST_TEXT};
 pub use chunks::{Chunk, Chunks, Position};
-pub use decode::{LARGEST_EVENT, Refusal, decode};
+pub use decode::{Refusal, decode};
 pub use model::*;

@@ -351,12 +351,16 @@ fn streams_longer_than_a_chunk_lose_nothing_in_any_layout() {
 }
 
 #[test]
-fn a_line_without_end_is_refused_after_one_chunk() {
-    let chunk = Chunks::new(io::repeat(b'{')).next().unwrap().unwrap();
+fn a_line_without_end_is_refused_after_one_chunk_and_then_given_up_on() {
+    let mut chunks = Chunks::new(io::repeat(b'{'));
+    let chunk = chunks.next().unwrap().unwrap();
     let mut found = Found::new();
     chunk.decode(NOW, |line, event| note(&mut found, line, event));
     assert_eq!(chunk.end.offset, 4 << 20);
     assert!(matches!(&found[..], [(1, Err(reason))] if reason.contains("64 KiB")), "{found:?}");
+    let error = chunks.next().unwrap().err().unwrap();
+    assert_eq!(error.to_string(), "line 1 has not ended after 1 GiB; check the input");
+    assert!(chunks.next().is_none());
 }
 
 #[test]

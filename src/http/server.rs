@@ -1,6 +1,6 @@
 //! Listens, with TLS if asked, and serves each connection within bounds.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -109,7 +109,21 @@ impl Endpoint {
     }
 
     pub fn url(&self) -> String {
-        format!("http{}://{}", if self.tls.is_some() { "s" } else { "" }, self.address)
+        self.url_at(self.address)
+    }
+
+    /// For links. Browsers refuse 0.0.0.0, and a forwarded port is reached on loopback.
+    pub fn link_url(&self) -> String {
+        let ip = match self.address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+            ip => ip,
+        };
+        self.url_at(SocketAddr::new(ip, self.address.port()))
+    }
+
+    fn url_at(&self, address: SocketAddr) -> String {
+        format!("http{}://{address}", if self.tls.is_some() { "s" } else { "" })
     }
 
     pub fn describe_access(&self) -> String {
@@ -212,6 +226,25 @@ impl Guest {
         if !ended.is_err_and(|error| error.is_timeout()) {
             // A client that is still sending would get a reset in place of an early 413 or 401.
             let _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_to_a_daemon_on_every_address_go_to_loopback() {
+        for (listen, link) in [
+            ("0.0.0.0:9877", "http://127.0.0.1:9877"),
+            ("[::]:9877", "http://[::1]:9877"),
+            ("192.0.2.7:9877", "http://192.0.2.7:9877"),
+        ] {
+            let mut config = Config::default();
+            config.server.listen = listen.to_owned();
+            config.access.allow_anonymous = true;
+            assert_eq!(Endpoint::new(&config).unwrap().link_url(), link);
         }
     }
 }
