@@ -5,13 +5,13 @@ use super::scalar::word_for;
 use super::{ChargeKind, Counter, Event, Kind, Name};
 use crate::units::{DAY_MS, LONGEST_MS, MINUTE_MS, Time};
 
-const LONGEST_NAME: usize = 512;
+pub const LONGEST_NAME: usize = 512;
 /// The limit of a caveat's `text`, in bytes.
-const LONGEST_TEXT: usize = 2048;
-pub(super) const LARGEST_COUNTER: u64 = 1 << 62;
-const MOST_PROCESSORS: f64 = 65_536.0;
-const HIGHEST_HOURLY_RATE: f64 = 1e6;
-const LARGEST_AMOUNT: f64 = 1e9;
+pub const LONGEST_TEXT: usize = 2048;
+pub const LARGEST_COUNTER: u64 = 1 << 62;
+pub const MOST_PROCESSORS: f64 = 65_536.0;
+pub const HIGHEST_HOURLY_RATE: f64 = 1e6;
+pub const LARGEST_AMOUNT: f64 = 1e9;
 const YEAR_2000: Time = Time(946_684_800_000);
 const CLOCK_SLACK_MS: i64 = 10 * MINUTE_MS;
 

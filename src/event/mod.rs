@@ -11,6 +11,11 @@ mod split;
 #[cfg(test)]
 mod tests;
 
+pub use check::{
+    HIGHEST_HOURLY_RATE, LARGEST_AMOUNT, LARGEST_COUNTER, LONGEST_NAME, LONGEST_TEXT,
+    MOST_PROCESSORS,
+};
 pub use chunks::{Chunk, Chunks, Position};
 pub use decode::{Refusal, decode};
+pub use field::{Field, Fields};
 pub use model::*;
