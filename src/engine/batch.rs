@@ -213,7 +213,7 @@ impl BatchBuilder {
                 let day = self.batch.run_days.entry((*id, Day::of(ts))).or_default();
                 day.raise_to(&event.counters);
             }
-            Kind::OutputsDeleted => return known.outputs_deleted = true,
+            Kind::OutputsDeleted => (facts.heard, facts.outputs_deleted) = (None, true),
             Kind::DatasetRead => {
                 let read = Note::DatasetRead {
                     id: text(&rare.id).into(),
@@ -224,10 +224,8 @@ impl BatchBuilder {
                 return self.batch.notes.push((*id, read));
             }
             _ => {
-                return self
-                    .batch
-                    .notes
-                    .push((*id, Note::Caveat { text: text(&rare.text).into() }));
+                let caveat = Note::Caveat { text: text(&rare.text).into() };
+                return self.batch.notes.push((*id, caveat));
             }
         }
         known.merge(&facts);

@@ -108,6 +108,11 @@ impl StageRow {
             let mut removed = Histogram::<u64>::new(2)?;
             change.durations_removed_ms.iter().try_for_each(|ms| removed.record(*ms))?;
             histogram.subtract(removed).map_err(|_| Damaged("a stage's durations"))?;
+            // Its range would otherwise remember what was removed, and so the order of events.
+            let rest = std::mem::replace(&mut histogram, Histogram::new(2)?);
+            for value in rest.iter_recorded() {
+                histogram.record_n(value.value_iterated_to(), value.count_at_value())?;
+            }
         }
         self.durations.clear();
         if !histogram.is_empty() {

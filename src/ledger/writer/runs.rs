@@ -189,8 +189,8 @@ impl Commit<'_> {
         let today = Day::of(self.clock).start();
         let mut runs = std::mem::take(&mut self.runs);
         runs.retain(|_, run| run.is_changed());
-        let touched: Vec<JobId> = touched.chain(runs.keys().map(|run| run.job)).collect();
-        self.open_jobs(touched.iter().copied())?;
+        let mut touched: Vec<JobId> = touched.collect();
+        self.open_jobs(touched.iter().copied().chain(runs.keys().map(|run| run.job)))?;
         for (id, Open { before, mut row }) in runs {
             let started = |row: &RunRow| row.facts.heard.map(|(first, _)| first);
             let (was_listed, is_listed) = (before.as_deref().and_then(started), started(&row));
@@ -210,6 +210,7 @@ impl Commit<'_> {
             row.written = today;
             let is_empty =
                 row.facts == RunFacts::default() && row.sums.is_zero() && row.stages == 0;
+            touched.extend((!is_empty).then_some(id.job));
             self.changes.set(
                 Table::Runs,
                 key![id],
@@ -221,9 +222,8 @@ impl Commit<'_> {
             idle.row.name(JobId::IDLE_NAMESPACE, "");
         }
         touched.into_iter().for_each(|job| self.job(job).written = today);
-        for (id, mut job) in std::mem::take(&mut self.jobs) {
+        for (id, job) in std::mem::take(&mut self.jobs) {
             if job.is_changed() {
-                job.row.written = today;
                 self.meta.jobs += u64::from(job.before.is_none() && id != JobId::idle());
                 self.changes.put_row(Table::Jobs, key![id], &job.row);
             }
