@@ -67,6 +67,12 @@ impl Head {
         Some(self.billed_to[place].1)
     }
 
+    /// How far all that still runs or is up has been billed.
+    pub fn billed_through(&self) -> Option<Time> {
+        let spans = self.billed_to.iter().map(|(_, time)| *time);
+        spans.chain(self.up_tail.as_ref().map(|up| up.end)).min()
+    }
+
     pub fn is_frozen_at(&self, ts: Time) -> bool {
         self.frozen.contains(&Hour::of(ts).0)
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::ledger::Horizon;
+use crate::ledger::{Horizon, Sweep};
 use crate::units::{MINUTE_MS, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,13 +35,16 @@ pub(super) struct Sweeps {
     last_event: Option<Instant>,
     not_before: Instant,
     started: Option<Instant>,
+    is_shared: bool,
+    /// When to look for the hosts that other instances should have swept by then.
+    orphans_at: Option<Instant>,
 }
 
 impl Sweeps {
     const PAUSE: Duration = Duration::from_secs(1);
     const REST_PER_WORK: u32 = 50;
 
-    pub fn new() -> Sweeps {
+    pub fn new(is_shared: bool) -> Sweeps {
         let now = Instant::now();
         // Sources get a moment to say that they are behind.
         Sweeps {
@@ -49,6 +52,8 @@ impl Sweeps {
             last_event: None,
             not_before: now,
             started: None,
+            is_shared,
+            orphans_at: None,
         }
     }
 
@@ -57,12 +62,28 @@ impl Sweeps {
     }
 
     pub fn due_at(&self) -> Instant {
+        self.orphans_at.map_or(self.full_at(), |at| at.min(self.full_at()))
+    }
+
+    pub fn due(&self, now: Instant) -> Option<Sweep> {
+        let orphans = self.orphans_at.filter(|at| *at <= now).map(|_| Sweep::Orphans);
+        if self.full_at() <= now { Some(Sweep::Full) } else { orphans }
+    }
+
+    fn full_at(&self) -> Instant {
         let after_pause = self.last_event.map(|last| self.not_before.max(last + Sweeps::PAUSE));
         after_pause.map_or(self.next_minute, |at| at.min(self.next_minute))
     }
 
-    pub fn start(&mut self) {
+    pub fn start(&mut self, sweep: Sweep) {
         let (now, clock) = (Instant::now(), Time::now());
+        self.orphans_at = None;
+        if sweep == Sweep::Orphans {
+            return;
+        }
+        // At random, so that one instance adopts a host before the others look.
+        let wait_ms = Sweep::GRACE_MS as u64 + fastrand::u64(100..1000);
+        self.orphans_at = self.is_shared.then(|| now + Duration::from_millis(wait_ms));
         let to_next_minute = MINUTE_MS - (clock - clock.floor(MINUTE_MS));
         self.next_minute = now + Duration::from_millis(to_next_minute as u64 + 1);
         (self.last_event, self.started) = (None, Some(now));

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::pace::{Pace, Sweeps};
 use super::{Call, Outcome, Reply, SendError, Shared, Source, stats};
-use crate::ledger::{Horizon, SealedParcel, Writer};
+use crate::ledger::{Horizon, SealedParcel, Sweep, Writer};
 use crate::units::Time;
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
@@ -28,7 +28,7 @@ pub struct Worker {
 struct Turn {
     horizon: Horizon,
     calls: Vec<Call>,
-    sweep: bool,
+    sweep: Option<Sweep>,
     is_last: bool,
 }
 
@@ -36,7 +36,8 @@ impl Worker {
     pub fn new(shared: Arc<Shared>, writer: Writer, pace: Pace) -> Worker {
         let (parcels, replies) = Default::default();
         let next_retention = Instant::now() + FIRST_RETENTION_AFTER;
-        Worker { shared, writer, pace, sweeps: Sweeps::new(), next_retention, parcels, replies }
+        let sweeps = Sweeps::new(writer.is_shared());
+        Worker { shared, writer, pace, sweeps, next_retention, parcels, replies }
     }
 
     pub fn run(mut self) -> Result<()> {
@@ -69,11 +70,11 @@ impl Worker {
                 state.hurry || state.closing || is_full || commit_at.is_some_and(|at| at <= now);
             let sweeps = self.pace == Pace::Live && !is_behind;
             let sweep_at = sweeps.then(|| self.sweeps.due_at());
-            let sweep = sweep_at.is_some_and(|at| at <= now);
+            let sweep = self.sweeps.due(now).filter(|_| sweeps);
             // Files' chores wait for the next commit, since later events often make them needless.
             let has_chores = self.writer.has_chores()
                 && (self.pace == Pace::Live || !state.awaiting_chores.is_empty());
-            if is_due || sweep || has_chores || state.fault.is_some() {
+            if is_due || sweep.is_some() || has_chores || state.fault.is_some() {
                 let mut calls = Vec::new();
                 // Parcels that failed go first, and alone, so that memory stays bounded.
                 if is_due && self.parcels.is_empty() {
@@ -94,9 +95,9 @@ impl Worker {
     }
 
     fn take_turn(&mut self, turn: Turn) -> Result<()> {
-        if turn.sweep {
-            self.writer.advance_all()?;
-            self.sweeps.start();
+        if let Some(sweep) = turn.sweep {
+            self.writer.sweep(sweep, Time::now())?;
+            self.sweeps.start(sweep);
         }
         if self.pace == Pace::Live && self.next_retention <= Instant::now() {
             self.next_retention = Instant::now() + RETENTION_EVERY;

@@ -17,6 +17,7 @@ mod topic_id;
 
 use std::sync::Arc;
 
+pub use metrics::METRICS;
 pub use producer::Producer;
 pub use settings::Settings;
 
@@ -45,7 +46,7 @@ pub fn start(app: &Arc<App>) -> anyhow::Result<()> {
         return Ok(());
     }
     settings.check()?;
-    std::sync::LazyLock::force(&metrics::METRICS);
+    std::sync::LazyLock::force(&METRICS);
     app.intake.set_behind(SOURCE_NAME, true);
     let surveyor = survey::Surveyor::new(settings)?;
     // A migrated ledger keeps its id, and its original is a rival.

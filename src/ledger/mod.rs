@@ -27,7 +27,7 @@ pub use self::settings::{Limits, Options, Retention};
 pub use self::sharing::is_outage;
 pub use self::snapshot::{RunCursor, RunScope, Snapshot};
 use self::store::{Read, Sqlite, Store};
-pub use self::writer::{Horizon, Unforgettable, Writer};
+pub use self::writer::{Horizon, Sweep, Unforgettable, Writer};
 use crate::engine::{Tariff, TariffId};
 
 /// A handle to one ledger. Its calls block.

@@ -136,7 +136,8 @@ impl Ledger {
 
     fn check_terms(&self, read: &dyn Read) -> Result<()> {
         ensure!(
-            Terms::read(read)? == Some(Terms::new(self.options(), self.0.tariff)),
+            Terms::read(read)?
+                .is_none_or(|terms| terms == Terms::new(self.options(), self.0.tariff)),
             "the shared ledger's settings have changed; restart this instance with the new ones"
         );
         Ok(())

@@ -3,6 +3,7 @@
 mod accounting;
 mod faulty;
 mod formats;
+mod instances;
 mod limits;
 mod model;
 mod simulation;
@@ -50,6 +51,15 @@ fn parcel<'a>(events: impl IntoIterator<Item = &'a Event<'static>>) -> Parcel {
     parcel
 }
 
+/// SQLite in a folder of its own, or a new schema in the database of JOBTAB_TEST_DATABASE_URL.
+fn empty_store() -> (Box<dyn Store>, Option<tempfile::TempDir>) {
+    if let Ok(url) = std::env::var("JOBTAB_TEST_DATABASE_URL") {
+        return (Box::new(store::Postgres::in_a_new_schema(&url)), None);
+    }
+    let folder = tempfile::tempdir().unwrap();
+    (Box::new(Sqlite::open(folder.path(), false).unwrap()), Some(folder))
+}
+
 /// A ledger with its writer and a clock.
 struct Books {
     ledger: Ledger,
@@ -63,7 +73,8 @@ impl Books {
     }
 
     fn with(options: Options) -> Books {
-        Books::on(Ledger::temporary(options).unwrap())
+        let (store, folder) = empty_store();
+        Books::on(Ledger::on(store, options, folder).unwrap())
     }
 
     fn of(events: &[Value]) -> Books {

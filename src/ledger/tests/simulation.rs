@@ -137,8 +137,8 @@ pub fn simulate(seed: u64, store: Arc<dyn Store>) {
 #[test]
 fn only_the_set_of_events_matters_and_money_is_conserved() {
     for seed in seeds() {
-        let folder = tempfile::tempdir().unwrap();
-        simulate(seed, Arc::new(Sqlite::open(folder.path(), false).unwrap()));
+        let (store, _folder) = empty_store();
+        simulate(seed, store.into());
     }
 }
 

@@ -6,6 +6,7 @@ mod forget;
 mod retention;
 mod runs;
 mod sums;
+mod sweep;
 
 use std::collections::VecDeque;
 
@@ -13,6 +14,7 @@ use anyhow::Result;
 
 use self::commit::Commit;
 pub use self::forget::Unforgettable;
+pub use self::sweep::Sweep;
 use super::Ledger;
 use super::parcel::SealedParcel;
 use super::store::{Read, Scan, Table};

@@ -15,6 +15,8 @@ use rustls::{DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use crate::config::tls::provider;
+
 /// The parameters that `tokio_postgres` leaves to its caller.
 const TLS_PARAMETERS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
 
@@ -30,7 +32,8 @@ impl Address {
             url.starts_with("postgres://") || url.starts_with("postgresql://"),
             "write the database URL as postgres://USER:PASSWORD@HOST/DATABASE"
         );
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let (base, query) =
+            url.rsplit_once('?').filter(|(_, query)| !query.contains('@')).unwrap_or((url, ""));
         let (ours, theirs): (Vec<_>, Vec<_>) =
             query.split('&').filter(|pair| !pair.is_empty()).partition(|pair| {
                 TLS_PARAMETERS.iter().any(|name| pair.split('=').next() == Some(name))
@@ -101,7 +104,8 @@ fn tls(mode: &str, files: &BTreeMap<String, String>) -> Result<MakeRustlsConnect
     for authority in authorities.map(|file| certificates(file)).transpose()?.unwrap_or_default() {
         roots.add(authority).context("sslrootcert holds a certificate that cannot be used")?;
     }
-    let builder = rustls::ClientConfig::builder();
+    let builder = rustls::ClientConfig::builder_with_provider(provider());
+    let builder = builder.with_safe_default_protocol_versions()?;
     let algorithms = builder.crypto_provider().signature_verification_algorithms;
     let builder = match mode {
         "verify-full" => builder.with_root_certificates(roots),
