@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 
 use super::Shutdown;
+use crate::alert;
 use crate::config::Config;
 use crate::intake::{Intake, Pace};
 use crate::ledger::Ledger;
-use crate::alert;
 
 /// Each holds a snapshot and builds an answer in memory.
 const MOST_READERS: usize = 4;

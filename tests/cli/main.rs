@@ -3,11 +3,15 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod access;
 mod alerts;
 mod compare;
 mod costs;
 mod import;
+mod limits;
 mod metrics;
 mod prices;
 mod runs;
+mod serve;
 mod upkeep;
+mod wire;

@@ -16,3 +16,4 @@ mod pages;
 mod postgres;
 mod prometheus_rules;
 mod spark;
+mod tls;
