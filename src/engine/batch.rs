@@ -62,9 +62,10 @@ pub struct Batch {
 pub struct BatchBuilder {
     batch: Batch,
     run_places: Map<RunId, u32>,
-    host_places: Map<HostId, u32>,
-    /// Each record's host and length, in order of arrival.
-    arrivals: Vec<(u32, u32)>,
+    /// By the low half of the id, which is unique enough within a batch and keeps the map small.
+    host_places: Map<u64, u32>,
+    /// Each record's host, length and time, in order of arrival.
+    arrivals: Vec<(u32, u32, Time)>,
     last_observed: Option<Block>,
 }
 
@@ -81,6 +82,13 @@ fn micros(amount: f64) -> u64 {
 
 fn text<'a>(name: &'a Option<Cow<'_, str>>) -> &'a str {
     name.as_deref().unwrap_or_default()
+}
+
+impl BatchHost {
+    fn count(&mut self, ts: Time) {
+        (self.earliest, self.latest) = (self.earliest.min(ts), self.latest.max(ts));
+        self.events += 1;
+    }
 }
 
 impl BatchBuilder {
@@ -123,7 +131,7 @@ impl BatchBuilder {
 
     fn host_place(&mut self, event: &Event<'_>) -> usize {
         let id = HostId::of(text(&event.host));
-        let place = *self.host_places.entry(id).or_insert_with(|| {
+        *self.host_places.entry(id.0 as u64).or_insert_with(|| {
             self.batch.hosts.push(BatchHost {
                 id,
                 name: text(&event.host).into(),
@@ -134,16 +142,12 @@ impl BatchBuilder {
                 host_events: Vec::new(),
             });
             self.batch.hosts.len() as u32 - 1
-        }) as usize;
-        let host = &mut self.batch.hosts[place];
-        (host.earliest, host.latest) = (host.earliest.min(event.ts), host.latest.max(event.ts));
-        host.events += 1;
-        place
+        }) as usize
     }
 
     fn push_sender(&mut self, event: &Event<'_>, name: &str, attempt: u32, line: u64) {
         let (run, host) = (self.run_place(event), self.host_place(event));
-        let Batch { records: out, runs, stages, hosts, .. } = &mut self.batch;
+        let Batch { records: out, runs, stages, .. } = &mut self.batch;
         let submitted = event.submitted_at.filter(|_| event.kind == Kind::TaskStart);
         let submitted = submitted.map_or(event.ts, |submitted| submitted.min(event.ts));
         runs[run].facts.hear(submitted, event.ts);
@@ -176,9 +180,7 @@ impl BatchBuilder {
                 out.counters(&event.counters);
             }
         }
-        let length = (out.len() - from) as u32;
-        hosts[host].records.end += length;
-        self.arrivals.push((host as u32, length));
+        self.arrivals.push((host as u32, (out.len() - from) as u32, event.ts));
     }
 
     fn push_host(&mut self, event: &Event<'_>) {
@@ -186,8 +188,10 @@ impl BatchBuilder {
             Kind::HostDown => (Some(Power::Down), None),
             kind => ((kind == Kind::HostUp).then_some(Power::Up), Description::of(event)),
         };
-        let host = self.host_place(event);
-        self.batch.hosts[host].host_events.push(HostEvent { ts: event.ts, power, description });
+        let place = self.host_place(event);
+        let host = &mut self.batch.hosts[place];
+        host.count(event.ts);
+        host.host_events.push(HostEvent { ts: event.ts, power, description });
     }
 
     fn push_run(&mut self, event: &Event<'_>) {
@@ -251,6 +255,11 @@ impl BatchBuilder {
     /// Puts each host's records together, while they are still in this core's cache.
     pub fn finish(self) -> Batch {
         let mut batch = self.batch;
+        for &(host, length, ts) in &self.arrivals {
+            let host = &mut batch.hosts[host as usize];
+            host.count(ts);
+            host.records.end += length;
+        }
         let mut next = 0;
         for host in &mut batch.hosts {
             let length = host.records.end;
@@ -259,7 +268,7 @@ impl BatchBuilder {
         }
         let mut sorted = vec![0; batch.records.len()];
         let mut rest = batch.records.as_slice();
-        for (host, length) in self.arrivals {
+        for (host, length, _) in self.arrivals {
             let end = &mut batch.hosts[host as usize].records.end;
             let (record, later) = rest.split_at(length as usize);
             sorted[*end as usize..][..record.len()].copy_from_slice(record);
@@ -328,7 +337,7 @@ impl<'a> HostEvents<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn read_record<'a>(input: &mut Cursor<'a>, runs: &'a [BatchRun]) -> Record<'a> {
     let run = &runs[input.varint() as usize];
     let (line, attempt) = (input.varint(), input.varint() as u32);

@@ -73,14 +73,32 @@ pub trait Put {
     }
 }
 
+/// The bit of each byte that says that another follows.
+const MORE_BITS: u64 = 0x8080_8080_8080_8080;
+
+#[cold]
+fn put_longest(out: &mut Vec<u8>, first_bytes: u64, value: u64) {
+    out.fixed(first_bytes | MORE_BITS);
+    out.varint(value >> 56);
+}
+
 impl Put for Vec<u8> {
     #[inline]
-    fn varint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.push(value as u8 | 0x80);
-            value >>= 7;
+    fn varint(&mut self, value: u64) {
+        if value < 0x80 {
+            return self.push(value as u8);
         }
-        self.push(value as u8);
+        // Lengths are as good as random, so the bits are spread without a branch on them.
+        let mut word = (value & 0x0fff_ffff) | (value << 4 & 0x0fff_ffff_0000_0000);
+        word = (word & 0x0000_3fff_0000_3fff) | (word << 2 & 0x3fff_0000_3fff_0000);
+        word = (word & 0x007f_007f_007f_007f) | (word << 1 & 0x7f00_7f00_7f00_7f00);
+        let length = value.ilog2() as usize / 7 + 1;
+        if length > 8 {
+            return put_longest(self, word, value);
+        }
+        let end = self.len() + length;
+        self.fixed(word | (MORE_BITS >> (8 * (9 - length))));
+        self.truncate(end);
     }
 
     #[inline]
@@ -123,8 +141,26 @@ impl<'a> Cursor<'a> {
         byte.copied().unwrap_or(0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self) -> u64 {
+        let word = self.rest.first_chunk().map_or(MORE_BITS, |word| u64::from_le_bytes(*word));
+        if word & 0x80 == 0 {
+            self.rest = &self.rest[1..];
+            return word & 0x7f;
+        }
+        let ends = !word & MORE_BITS;
+        if ends == 0 {
+            return self.varint_by_the_byte();
+        }
+        self.rest = &self.rest[ends.trailing_zeros() as usize / 8 + 1..];
+        let mut value = word & (ends ^ (ends - 1));
+        value = (value & 0x007f_007f_007f_007f) | (value & 0x7f00_7f00_7f00_7f00) >> 1;
+        value = (value & 0x0000_3fff_0000_3fff) | (value & 0x3fff_0000_3fff_0000) >> 2;
+        (value & 0x0fff_ffff) | (value & 0x0fff_ffff_0000_0000) >> 4
+    }
+
+    #[inline(never)]
+    fn varint_by_the_byte(&mut self) -> u64 {
         let mut value = 0;
         for shift in (0..u64::BITS).step_by(7) {
             let byte = self.byte();
@@ -174,5 +210,27 @@ impl<'a> Cursor<'a> {
             counters.set(counter, self.varint());
         }
         counters
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn varints_of_every_length_are_those_of_leb128_and_read_back() {
+        for (bits, low) in itertools::iproduct!(0..64, [0, 1, u64::MAX, 0x1234_5678_9abc_def0]) {
+            let value = 1u64 << bits | low & ((1 << bits) - 1);
+            let mut bytes = Vec::new();
+            bytes.varint(value);
+            assert_eq!(bytes, to_row(&value));
+            assert_eq!(Cursor::new(&bytes).varint(), value);
+            bytes.fixed(u64::MAX);
+            let mut cursor = Cursor::new(&bytes);
+            assert_eq!(
+                (cursor.varint(), cursor.fixed(), cursor.is_spent()),
+                (value, u64::MAX, true)
+            );
+        }
     }
 }

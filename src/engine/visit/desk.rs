@@ -174,6 +174,7 @@ impl Visit<'_> {
         Ok(())
     }
 
+    #[inline]
     pub(super) fn merge(&mut self, record: Record<'_>) -> Result<()> {
         let Record { run, name, attempt, fact, .. } = record;
         let fingerprint = Fingerprint::of(run.id, name, attempt);

@@ -98,8 +98,8 @@ impl Host {
             downs_changed: false,
         };
         visit.merge_host_events(errand, reach)?;
-        for record in errand.events.iter().flat_map(HostEvents::records) {
-            visit.merge(record)?;
+        for events in &errand.events {
+            events.records().try_for_each(|record| visit.merge(record))?;
         }
         if let Some((run, pages)) = &errand.forget {
             visit.forget(*run, pages)?;
