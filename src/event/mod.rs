@@ -4,6 +4,7 @@ mod check;
 mod chunks;
 mod decode;
 mod field;
+mod flat;
 mod model;
 mod object;
 mod scalar;

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::check::{LARGEST_COUNTER, missing, over_the_limit};
 use super::field::{Field, Fields};
 use super::scalar::{Fault, Scalar, excerpt};
-use super::{Counter, Counters, Event};
+use super::{Counter, Counters, Event, flat};
 use crate::units::Time;
 
 const MOST_WARNINGS: usize = 100;
@@ -31,7 +31,9 @@ impl<'a> Draft<'a> {
     /// Reads `json` the quick way, which lets the parser round numbers. False if that will not do.
     #[inline]
     pub fn read_quickly(&mut self, json: &'a str) -> bool {
-        self.read::<false>(json).is_ok() && self.fault().is_none()
+        self.clear();
+        let is_flat = flat::read(json, |name, value| self.take(Key::named(name), value)).is_some();
+        (is_flat || self.read::<false>(json).is_ok()) && self.fault().is_none()
     }
 
     /// Reads `json` with each number as it was written.
@@ -43,12 +45,18 @@ impl<'a> Draft<'a> {
         self.has_nested_value
     }
 
-    fn read<const EXACT: bool>(&mut self, json: &'a str) -> serde_json::Result<()> {
+    #[inline]
+    fn clear(&mut self) {
         self.event = Event::default();
         self.given = Fields::default();
         self.faults.clear();
         self.unknown.clear();
         self.has_nested_value = false;
+    }
+
+    #[inline(never)]
+    fn read<const EXACT: bool>(&mut self, json: &'a str) -> serde_json::Result<()> {
+        self.clear();
         let mut parser = serde_json::Deserializer::from_str(json);
         parser.deserialize_map(Entries::<EXACT>(self))?;
         parser.end()
@@ -83,7 +91,7 @@ impl<'a> Draft<'a> {
         Ok(&self.event)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, key: Key<'a>, mut value: Scalar<'a>) {
         self.has_nested_value |= matches!(value, Scalar::Nested);
         match key {
@@ -100,7 +108,7 @@ impl<'a> Draft<'a> {
 }
 
 /// Gives the field its value, or with `None` takes it away.
-#[inline]
+#[inline(always)]
 fn set<'a>(
     event: &mut Event<'a>,
     field: Field,
@@ -210,6 +218,13 @@ enum Key<'a> {
     Unknown(Cow<'a, str>),
 }
 
+impl<'a> Key<'a> {
+    #[inline]
+    fn named(name: &'a str) -> Key<'a> {
+        Field::named(name).map_or(Key::Unknown(Cow::Borrowed(name)), Key::Known)
+    }
+}
+
 impl<'a> Deserialize<'a> for Key<'a> {
     #[inline]
     fn deserialize<D: Deserializer<'a>>(input: D) -> Result<Self, D::Error> {
@@ -228,7 +243,7 @@ impl<'a> Visitor<'a> for KeyName {
 
     #[inline]
     fn visit_borrowed_str<E>(self, name: &'a str) -> Result<Key<'a>, E> {
-        Ok(Field::named(name).map_or(Key::Unknown(Cow::Borrowed(name)), Key::Known))
+        Ok(Key::named(name))
     }
 
     fn visit_str<E>(self, name: &str) -> Result<Key<'a>, E> {
