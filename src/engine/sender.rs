@@ -312,8 +312,9 @@ impl Sender {
     }
 
     pub fn loose_page(&self) -> PageId {
-        let since = self.start.as_ref().map_or_else(|| self.known_times().0, |start| start.ts);
-        PageId::Loose(Hour::of(since))
+        // Not its earliest report, which depends on what has been shed.
+        let time = self.start.as_ref().map_or_else(|| self.known_times().1, |start| start.ts);
+        PageId::Loose(Hour::of(time))
     }
 
     pub fn page(&self) -> PageId {

@@ -35,8 +35,9 @@ pub struct Reject {
 }
 
 impl Reject {
-    pub(super) fn weight_bytes(&self) -> usize {
-        size_of::<Reject>() + self.place.len() + self.reason.len() + self.bytes.len()
+    /// The constant stands for the work of storing it, so that junk fills the queue as it should.
+    fn weight_bytes(&self) -> usize {
+        512 + self.place.len() + self.reason.len() + self.bytes.len()
     }
 }
 
