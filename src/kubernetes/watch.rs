@@ -56,8 +56,12 @@ impl Access {
                 (None, None) => Config::infer().await?,
             })
         };
-        let config =
+        let mut config =
             config.await.context("found no cluster; give --kubeconfig, or run in a pod")?;
+        // The client cannot use one, and would refuse to start even where NO_PROXY applies.
+        if config.proxy_url.take().is_some() {
+            tracing::warn!("reaching the API server directly: proxies are not supported");
+        }
         Ok(Client::try_from(config)?)
     }
 }
