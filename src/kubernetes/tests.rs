@@ -230,6 +230,9 @@ fn a_spark_executor_is_a_worker_and_the_logs_host_for_it_is_nested() {
     assert_eq!(fields(&told(&mut cluster), "type host nested job run"), expected);
     executor["metadata"]["labels"]["spark-role"] = json!("driver");
     assert_eq!(Workload::of(&typed(&executor), |_| None).ends_with, EndsWith::ThisPod);
+    executor["metadata"]["annotations"] = json!({"jobtab.io/run": "march"});
+    let in_named_run = Workload::of(&typed(&executor), |_| None);
+    assert_eq!(in_named_run.spark_host, Some(pod_host("spark-1a", "7")));
 }
 
 #[test]

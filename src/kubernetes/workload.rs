@@ -107,9 +107,9 @@ impl Workload {
         for name in [&mut workload.run.job, &mut workload.run.name] {
             name.truncate(name.floor_char_boundary(LONGEST_NAME));
         }
-        if label(meta, "spark-app-selector").is_some() {
+        if let Some(application) = label(meta, "spark-app-selector") {
             let executor = label(meta, "spark-exec-id").unwrap_or("driver");
-            workload.spark_host = Some(pod_host(&workload.run.name, executor));
+            workload.spark_host = Some(pod_host(application, executor));
         }
         workload
     }

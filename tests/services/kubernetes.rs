@@ -243,9 +243,8 @@ fn a_watched_cluster_ends_in_the_bill_worked_out_by_hand() {
     cluster.call(Method::POST, "/api/v1/persistentvolumes", &volume);
     cluster.call(Method::POST, "/api/v1/namespaces/ads/services", &balancer);
     let unused_by = Timestamp::now();
-    wait_until("the last pod", || {
-        runs_of(&daemon, "taxi-trips").iter().any(|run| run["cost"] == 12.0)
-    });
+    let executor = ("data".to_owned(), [12.0, 0.0, 12.0]);
+    wait_until("the last pod", || bill(&daemon, "namespaces").contains(&executor));
 
     // A restarted API server has no history to resume a watch from.
     watcher.signal("STOP");
