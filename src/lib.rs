@@ -3,6 +3,8 @@
 mod adapters;
 mod alert;
 #[doc(hidden)]
+pub mod bench;
+#[doc(hidden)]
 pub mod cli;
 mod config;
 mod daemon;

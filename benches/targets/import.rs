@@ -1,0 +1,163 @@
+//! Durable imports: against DuckDB, and of loads that are longer or out of order.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::Prepared;
+use crate::costs::Costs;
+use crate::files::Files;
+use crate::harness::{program, project_file, succeed};
+use crate::load::Fleet;
+use crate::options::{Options, Rows};
+use crate::table::{Table, Target};
+use crate::usage::{Usage, median};
+
+const AGAINST_DUCKDB: Target = Target { must: 1.2, goal: 2.0, unit: "×" };
+const LEDGER_SIZE: Target = Target { must: 20.0, goal: 12.0, unit: " bytes" };
+const TENFOLD: Target = Target { must: 1.25, goal: 1.0, unit: "×" };
+const DISORDER: Target = Target { must: 2.0, goal: 1.25, unit: "×" };
+
+/// Three hours, so that there are files to reverse, and late events land among others.
+const LONG_WAVES: i64 = 18;
+
+/// One load, and its turns so far.
+struct Series {
+    name: &'static str,
+    files: Files,
+    turns: Vec<Usage>,
+    ledger_bytes: Vec<f64>,
+}
+
+impl Series {
+    fn new(name: &'static str, files: Files) -> Series {
+        Series { name, files, turns: Vec::new(), ledger_bytes: Vec::new() }
+    }
+
+    fn take_turn(&mut self, options: &Options) {
+        let ledger = options.scratch();
+        self.files.warm();
+        self.turns.push(import(options, &self.files, ledger.path()).shown(self.name));
+        let entries = walkdir::WalkDir::new(ledger.path()).into_iter();
+        let files = entries.map(|entry| entry.unwrap().metadata().unwrap()).filter(|f| f.is_file());
+        self.ledger_bytes.push(files.map(|file| file.len() as f64).sum());
+    }
+
+    fn usage(&self) -> Usage {
+        Usage::median(&self.turns)
+    }
+
+    fn seconds_per_event(&self) -> f64 {
+        self.usage().seconds / self.files.events as f64
+    }
+
+    fn basis(&self) -> String {
+        format!("{} events in {:.2} s", self.files.events, self.usage().seconds)
+    }
+}
+
+/// The command fails if any event is refused.
+pub fn import(options: &Options, files: &Files, ledger: &Path) -> Usage {
+    let mut command = options.jobtab();
+    Usage::of_command(command.args(["import", "--data-dir"]).arg(ledger).args(&files.paths))
+}
+
+pub struct Imports<'a> {
+    options: &'a Options,
+    plain: Series,
+    duckdb: Option<Command>,
+    tenfold: Option<Series>,
+    disordered: Vec<Series>,
+}
+
+impl Imports<'_> {
+    pub fn prepare(options: &Options) -> Imports<'_> {
+        let fleet = options.fleet();
+        let single = |name, fleet| Series::new(name, Files::single(options, fleet));
+        let plain = single("import", fleet);
+        let duckdb = options.wants(Rows::Import).then(|| {
+            let mut query = Command::new(python(options));
+            let own = project_file("benches/peers/duckdb_query.py");
+            query.arg(options.duckdb_script.as_ref().unwrap_or(&own)).args(&plain.files.paths);
+            let theirs = Costs::of_lines(&succeed(&mut query));
+            let ours = Costs::of_report(options, &plain.files);
+            match options.duckdb_script {
+                Some(_) => ours.check_costs("the DuckDB script", &theirs),
+                None => ours.check("DuckDB", &theirs),
+            }
+            query
+        });
+        let tenfold = options
+            .wants(Rows::Tenfold)
+            .then(|| single("ten times the events", Fleet { waves: fleet.waves * 10, ..fleet }));
+        let mut disordered = Vec::new();
+        if options.wants(Rows::Disorder) {
+            let long = Fleet { waves: LONG_WAVES, ..fleet };
+            disordered = vec![
+                single("hosts replaced every 10 minutes", Fleet { replaces_hosts: true, ..fleet }),
+                Series::new("hourly files newest first", Files::hourly_newest_first(options, long)),
+                single("1% of events an hour late", Fleet { late_share: 0.01, ..long }),
+            ];
+        }
+        Imports { options, plain, duckdb, tenfold, disordered }
+    }
+
+    fn report_plain(&self, duckdb: Usage, table: &mut Table) {
+        let (ours, events) = (self.plain.usage(), self.plain.files.events);
+        let basis = format!("{}; DuckDB {:.2} s", self.plain.basis(), duckdb.seconds);
+        let what = "durable import: speed against DuckDB";
+        table.add(AGAINST_DUCKDB.row(what, duckdb.seconds / ours.seconds, basis));
+        let basis = format!("DuckDB {:.0} MiB", duckdb.peak_mib);
+        table.add(Target::PEAK_MEMORY.row("import: peak memory", ours.peak_mib, basis));
+        let bytes = median(self.plain.ledger_bytes.iter().copied());
+        let basis = format!("{:.1} MB", bytes / 1e6);
+        table.add(LEDGER_SIZE.row("ledger size per event", bytes / events as f64, basis));
+    }
+
+    fn report_time(&self, series: &Series, target: Target, table: &mut Table) {
+        let ratio = series.seconds_per_event() / self.plain.seconds_per_event();
+        table.add(target.row(format!("{}: time per event", series.name), ratio, series.basis()));
+    }
+}
+
+impl Prepared for Imports<'_> {
+    fn measure(mut self: Box<Self>, table: &mut Table) {
+        let mut duckdb = Vec::new();
+        for _ in self.options.turns() {
+            self.plain.take_turn(self.options);
+            duckdb.extend(self.duckdb.iter().map(|query| Usage::of_command(query).shown("DuckDB")));
+            for series in self.tenfold.iter_mut().chain(&mut self.disordered) {
+                series.take_turn(self.options);
+            }
+        }
+
+        if !duckdb.is_empty() {
+            self.report_plain(Usage::median(&duckdb), table);
+        }
+        let plain_mib = self.plain.usage().peak_mib;
+        if let Some(series) = &self.tenfold {
+            self.report_time(series, TENFOLD, table);
+            let (what, mib) = (format!("{}: peak memory", series.name), series.usage().peak_mib);
+            let basis = format!("{mib:.0} MiB against {plain_mib:.0} MiB");
+            table.add(TENFOLD.row(what, mib / plain_mib, basis));
+        }
+        for series in &self.disordered {
+            self.report_time(series, DISORDER, table);
+            let (what, mib) = (format!("{}: peak memory", series.name), series.usage().peak_mib);
+            table.add(Target::PEAK_MEMORY.row(what, mib, format!("plain load {plain_mib:.0} MiB")));
+        }
+    }
+}
+
+fn python(options: &Options) -> PathBuf {
+    options.python.clone().unwrap_or_else(|| {
+        let environment = options.folder().join("python");
+        let python = environment.join("bin/python");
+        if !python.exists() {
+            succeed(program("python3").args(["-m", "venv"]).arg(&environment));
+        }
+        let mut install = Command::new(&python);
+        install.args(["-m", "pip", "install", "--quiet", "--requirement"]);
+        succeed(install.arg(project_file("benches/peers/requirements.txt")));
+        python
+    })
+}

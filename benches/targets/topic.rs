@@ -1,0 +1,121 @@
+//! A load in a real Kafka topic, and the consumer that only parses it.
+
+use std::io::{BufRead, BufReader};
+use std::time::{Duration, Instant};
+
+use rdkafka::Message;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use serde::Deserialize;
+
+use crate::files::Files;
+use crate::harness::Kafka;
+
+const PARTITIONS: i32 = 8;
+const POLL: Duration = Duration::from_millis(250);
+/// For reading the whole topic.
+pub const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Those of `src/kafka/member.rs`. The comparison is fair only while the two are the same.
+const FETCH_SETTINGS: [(&str, &str); 7] = [
+    ("isolation.level", "read_committed"),
+    ("enable.auto.commit", "false"),
+    ("fetch.max.bytes", "2097152"),
+    ("queued.max.messages.kbytes", "16384"),
+    ("queued.min.messages", "30000"),
+    ("fetch.queue.backoff.ms", "5"),
+    ("fetch.wait.max.ms", "200"),
+];
+
+/// Every field of the load, parsed without a copy.
+#[derive(Deserialize)]
+pub struct Event<'a> {
+    pub r#type: &'a str,
+    pub ts: i64,
+    pub namespace: Option<&'a str>,
+    pub job: Option<&'a str>,
+    pub run: Option<&'a str>,
+    pub host: Option<&'a str>,
+    pub worker: Option<&'a str>,
+    pub task: Option<&'a str>,
+    pub stage: Option<&'a str>,
+    pub status: Option<&'a str>,
+    pub instance_type: Option<&'a str>,
+    pub capacity: Option<&'a str>,
+    pub hourly_rate: Option<f64>,
+    pub spot_hourly_rate: Option<f64>,
+    pub cpus: Option<f64>,
+    pub gpus: Option<f64>,
+    pub memory_bytes: Option<u64>,
+    pub input_bytes: Option<u64>,
+    pub shuffle_bytes: Option<u64>,
+    pub output_bytes: Option<u64>,
+    pub output_files: Option<u64>,
+    pub cpu_used_seconds: Option<f64>,
+    pub memory_used_bytes: Option<u64>,
+}
+
+pub struct Topic {
+    pub kafka: Kafka,
+    pub events: u64,
+}
+
+impl Topic {
+    pub const NAME: &str = "load";
+
+    /// One event a message, under its proper key.
+    pub fn fill(files: &Files) -> Topic {
+        let kafka = Kafka::start();
+        kafka.create_topic(Topic::NAME, PARTITIONS);
+        let mut config = kafka.client();
+        config.set("enable.idempotence", "true").set("delivery.report.only.error", "true");
+        config.set("compression.type", "lz4").set("linger.ms", "50");
+        let producer: BaseProducer = config.create().unwrap();
+        let open = |path| BufReader::new(std::fs::File::open(path).unwrap());
+        for line in files.paths.iter().map(open).flat_map(BufRead::lines).map(Result::unwrap) {
+            let event: Event = serde_json::from_str(&line).unwrap();
+            let key = event.host.or(event.run).unwrap();
+            let mut record = BaseRecord::to(Topic::NAME).key(key).payload(&line);
+            while let Err((error, unsent)) = producer.send(record) {
+                assert_eq!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::QueueFull));
+                producer.poll(Duration::from_millis(5));
+                record = unsent;
+            }
+        }
+        producer.flush(TIMEOUT).unwrap();
+        let ends = |partition| producer.client().fetch_watermarks(Topic::NAME, partition, TIMEOUT);
+        let stored: i64 = (0..PARTITIONS).map(|partition| ends(partition).unwrap().1).sum();
+        assert_eq!(stored as u64, files.events, "the broker holds the whole load");
+        Topic { kafka, events: files.events }
+    }
+
+    /// The seconds taken to join a group and parse every message, with jobtab's own settings.
+    pub fn parse_all(&self) -> f64 {
+        let mut config = self.kafka.client();
+        for (name, value) in FETCH_SETTINGS {
+            config.set(name, value);
+        }
+        config.set("group.id", new_group()).set("auto.offset.reset", "earliest");
+        let started = Instant::now();
+        let consumer: BaseConsumer = config.create().unwrap();
+        consumer.subscribe(&[Topic::NAME]).unwrap();
+        let mut left = self.events;
+        while left > 0 {
+            // A poll also ends without a message when it has served an event of the group.
+            let Some(message) = consumer.poll(POLL).transpose().unwrap() else {
+                assert!(started.elapsed() < PATIENCE, "{left} messages have not come");
+                continue;
+            };
+            left -= 1;
+            let text = message.payload_view::<str>().unwrap().unwrap();
+            std::hint::black_box(serde_json::from_str::<Event>(text).unwrap());
+        }
+        started.elapsed().as_secs_f64()
+    }
+}
+
+pub fn new_group() -> String {
+    format!("turn-{}", fastrand::u64(..))
+}
