@@ -70,9 +70,7 @@ impl Prepared for Consumers<'_> {
         for _ in options.turns() {
             ours.push(read_all(options, &topic).0.usage().shown("jobtab from Kafka"));
             if options.wants(Rows::Kafka) {
-                let seconds = topic.parse_all();
-                eprintln!("bare consumer: {seconds:.2} s");
-                bare.push(seconds);
+                bare.push(topic.parse_all());
             }
             passes.extend(flink.as_mut().map(Flink::pass));
         }

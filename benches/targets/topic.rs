@@ -91,7 +91,7 @@ impl Topic {
         Topic { kafka, events: files.events }
     }
 
-    /// The seconds taken to join a group and parse every message, with jobtab's own settings.
+    /// The seconds from the first message to the last. Joining the group would flatter jobtab.
     pub fn parse_all(&self) -> f64 {
         let mut config = self.kafka.client();
         for (name, value) in FETCH_SETTINGS {
@@ -101,7 +101,7 @@ impl Topic {
         let started = Instant::now();
         let consumer: BaseConsumer = config.create().unwrap();
         consumer.subscribe(&[Topic::NAME]).unwrap();
-        let mut left = self.events;
+        let (mut left, mut first) = (self.events, None);
         while left > 0 {
             // A poll also ends without a message when it has served an event of the group.
             let Some(message) = consumer.poll(POLL).transpose().unwrap() else {
@@ -109,10 +109,14 @@ impl Topic {
                 continue;
             };
             left -= 1;
+            first.get_or_insert_with(Instant::now);
             let text = message.payload_view::<str>().unwrap().unwrap();
             std::hint::black_box(serde_json::from_str::<Event>(text).unwrap());
         }
-        started.elapsed().as_secs_f64()
+        let first = first.expect("the topic has messages");
+        let (seconds, joining) = (first.elapsed().as_secs_f64(), first - started);
+        eprintln!("bare consumer: {seconds:.2} s, after {joining:.2?} until its first message");
+        seconds
     }
 }
 
