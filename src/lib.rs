@@ -18,6 +18,7 @@ mod kafka;
 mod kubernetes;
 mod ledger;
 mod metrics;
+mod pages;
 mod pricing;
 mod report;
 mod text;

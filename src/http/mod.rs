@@ -38,6 +38,7 @@ fn router(app: Arc<App>, gate: access::Gate) -> Router {
         .merge(runs::routes())
         .merge(jobs::routes())
         .merge(costs::routes())
+        .merge(crate::pages::routes())
         .merge(weblog::routes())
         .merge(upkeep::routes())
         .merge(health::metrics_route())

@@ -1,0 +1,23 @@
+//! One file for each page, and for the larger panels.
+
+mod alerts;
+mod compare;
+mod health;
+mod job;
+mod jobs;
+mod overview;
+mod run;
+mod runs;
+mod slots;
+mod stages;
+mod teams;
+
+pub use alerts::alerts;
+pub use compare::compare;
+pub use job::job;
+pub use jobs::jobs;
+pub use overview::overview;
+pub use run::run;
+pub use runs::runs;
+pub use slots::slots;
+pub use teams::teams;
