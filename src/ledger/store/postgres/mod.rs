@@ -2,6 +2,7 @@
 
 mod address;
 mod connection;
+mod stats;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use tokio_postgres::types::ToSql;
 
 use self::address::Address;
 use self::connection::{Connection, Failure, wait};
+use self::stats::{Phase, Stopwatch};
 use super::{Changes, FORMAT, Read, Scan, Store, Table, Write};
 use crate::ledger::keys::Key;
 
@@ -58,6 +60,8 @@ struct Transaction<'a> {
     connection: Option<Connection>,
     failed: AtomicBool,
     committed: bool,
+    /// Only writers are timed.
+    stopwatch: Option<Stopwatch>,
 }
 
 impl Postgres {
@@ -120,13 +124,17 @@ impl Postgres {
         let connection = idle.map_or_else(|| Connection::open(&self.address), Ok);
         let connection = Some(connection.map_err(|failure| self.explain(failure))?);
         let failed = AtomicBool::new(false);
-        let transaction = Transaction { store: self, connection, failed, committed: false };
+        let transaction =
+            Transaction { store: self, connection, failed, committed: false, stopwatch: None };
         transaction.with(|connection| connection.run(statements))?;
         Ok(transaction)
     }
 
     fn begin_write(&self) -> Result<Transaction<'_>> {
-        let write = self.begin(BEGIN_WRITE)?;
+        let mut stopwatch = Stopwatch::start(Phase::Waiting);
+        let mut write = self.begin(BEGIN_WRITE)?;
+        stopwatch.switch(Phase::Working);
+        write.stopwatch = Some(stopwatch);
         // A newer instance may have moved the ledger on since this one started.
         write.check_format()?;
         Ok(write)
@@ -199,6 +207,7 @@ impl Transaction<'_> {
     /// All statements are under way at once.
     fn send(&self, changes: Changes) -> Result<()> {
         let changes = changes.into_sorted();
+        stats::count_rows(changes.len());
         let tables = changes.chunk_by(|a, b| a.0 == b.0);
         self.with(|connection| {
             let mut statements = Vec::new();
@@ -259,6 +268,7 @@ impl Read for Transaction<'_> {
 
 impl Write for Transaction<'_> {
     fn commit(mut self: Box<Self>, changes: Changes) -> Result<()> {
+        self.stopwatch.iter_mut().for_each(|stopwatch| stopwatch.switch(Phase::Writing));
         self.send(changes)?;
         self.finish()
     }
