@@ -3,6 +3,7 @@
 pub mod access;
 mod connections;
 mod costs;
+mod describe;
 mod error;
 mod events;
 mod extract;
@@ -41,6 +42,7 @@ fn router(app: Arc<App>, gate: access::Gate) -> Router {
         .merge(crate::pages::routes())
         .merge(weblog::routes())
         .merge(upkeep::routes())
+        .merge(describe::routes())
         .merge(health::metrics_route())
         .fallback(unknown_route)
         .method_not_allowed_fallback(wrong_method)

@@ -7,6 +7,7 @@ mod access;
 mod alerts;
 mod compare;
 mod costs;
+mod describe;
 mod import;
 mod limits;
 mod metrics;
