@@ -1,0 +1,1 @@
+../../../prometheus/jobs.rules.yml

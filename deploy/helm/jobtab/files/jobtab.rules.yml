@@ -1,0 +1,1 @@
+../../../prometheus/jobtab.rules.yml

@@ -1,0 +1,1 @@
+../../../kubernetes/watcher-role.yaml
