@@ -1,4 +1,5 @@
-//! The event decoder: no panic, and no event that depends on how the stream was cut.
+//! The event decoder: no panic, and no event that depends on how the stream was cut or
+//! on which parser read it.
 
 #![no_main]
 
@@ -22,12 +23,22 @@ fn note(accepted: &mut Vec<(u64, String)>, line: u64, found: Result<&Event<'_>, 
     }
 }
 
+fn accepted(bytes: &[u8]) -> Vec<(u64, String)> {
+    let mut accepted = Vec::new();
+    decode(bytes, NOW, |line, found| note(&mut accepted, line, found));
+    accepted
+}
+
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let (mut whole, mut streamed) = (Vec::new(), Vec::new());
-    decode(bytes, NOW, |line, found| note(&mut whole, line, found));
+    let mut streamed = Vec::new();
     let step = 4 + bytes.len() as u64 % 61;
     for chunk in Chunks::new(Trickle(bytes, step)).eager().flatten() {
         chunk.decode(NOW, |line, found| note(&mut streamed, line, found));
     }
-    assert_eq!(whole, streamed);
+    assert_eq!(accepted(bytes), streamed);
+
+    for line in bytes.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"{\"")) {
+        // A tab keeps an object off the short cut, so serde_json reads it.
+        assert_eq!(accepted(line), accepted(&[b"{\t", &line[1..]].concat()));
+    }
 });
