@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use reqwest::{Method, StatusCode, header};
-use serde::Deserialize;
+use serde_json::Value;
 
 use crate::cli::client::Client;
 use crate::event;
@@ -14,17 +14,6 @@ pub enum Destination {
     Kafka { settings: Box<kafka::Settings>, producer: Option<Producer> },
 }
 
-#[derive(Deserialize)]
-struct Answer {
-    rejected: u64,
-    errors: Vec<Refusal>,
-}
-
-#[derive(Deserialize)]
-struct Refusal {
-    reason: String,
-}
-
 impl Destination {
     /// After an error the same lines are sent again. A refusal is final, so it is only logged.
     pub(super) fn send(&mut self, lines: Vec<u8>) -> anyhow::Result<()> {
@@ -32,20 +21,15 @@ impl Destination {
             Destination::Daemon(client) => {
                 let request = client.request(Method::POST, "/api/v1/events");
                 let request = request.header(header::CONTENT_TYPE, "application/x-ndjson");
-                let response = request.body(lines).send().map_err(|error| {
-                    let cause = anyhow::Error::new(error).root_cause().to_string();
-                    anyhow::anyhow!("the daemon does not answer: {cause}")
-                })?;
-                let (status, body) = (response.status(), response.text()?);
-                let answer: Answer = Some(&body)
-                    .filter(|_| matches!(status, StatusCode::OK | StatusCode::BAD_REQUEST))
-                    .and_then(|body| serde_json::from_str(body).ok())
-                    .with_context(|| format!("the daemon answered {status}: {body:.300}"))?;
-                if let Some(first) = answer.errors.first() {
-                    let (count, reason) = (answer.rejected, &first.reason);
-                    tracing::warn!(
-                        "the daemon refused {count} events, the first because: {reason}"
-                    );
+                let response = client.answer(request.body(lines))?;
+                if !matches!(response.status(), StatusCode::OK | StatusCode::BAD_REQUEST) {
+                    return Err(client.failure(response));
+                }
+                let answer = response.json::<Value>().unwrap_or_default();
+                let refused = answer["rejected"].as_u64();
+                if let count @ 1.. = refused.context("the answer is not jobtab's; check --url")? {
+                    let reason = &answer["errors"][0]["reason"];
+                    tracing::warn!("the daemon refused {count} events, the first for {reason}");
                 }
                 Ok(())
             }
