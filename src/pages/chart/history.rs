@@ -13,9 +13,10 @@ use crate::text;
 use crate::units::Time;
 
 /// Of the samples that share such a part of the width, the highest is drawn.
-const COLUMNS: f64 = 200.0;
+const COLUMNS: f64 = 250.0;
 const MOST_DOTS: usize = 70;
-const VERSION_LABEL_WIDTH: f64 = 16.0;
+/// In percent of a narrow chart's width.
+const LETTER_WIDTH: f64 = 2.0;
 const VERSION_LABEL_LETTERS: usize = 12;
 
 pub struct Point<'a> {
@@ -59,15 +60,16 @@ impl History<'_> {
         let changes: Vec<_> = versions.dedup_by(|a, b| a.1 == b.1).skip(1).collect();
         let mut free_until = f64::MAX;
         let marks = changes.into_iter().rev().dedup_by(|a, b| a.0.distance(b.0).0 < 1.0).map(|(x, version)| {
-            let has_room = x.0 <= free_until;
-            if has_room {
-                free_until = x.0 - VERSION_LABEL_WIDTH;
-            }
             let mut label: String = version.chars().take(VERSION_LABEL_LETTERS).collect();
             label.extend((label.len() < version.len()).then_some('…'));
+            let width = (label.chars().count() + 1) as f64 * LETTER_WIDTH;
+            let has_room = x.0 <= free_until;
+            if has_room {
+                free_until = x.0 - width;
+            }
             html! {
                 line.version x1=(x) x2=(x) y1="-4" y2="100%" {}
-                @if has_room { text.tick x=(x) y="-8" text-anchor=(if x.0 > 90.0 { "end" } else { "middle" }) { (text::plain(&label)) } }
+                @if has_room { text.tick x=(x) y="-8" dx="3" text-anchor="end" { (text::plain(&label)) } }
             }
         });
         marks.collect()

@@ -56,11 +56,12 @@ impl ValueScale {
         let (low, high) =
             values.into_iter().fold((0.0, 0.0), |(low, high), v| (v.min(low), v.max(high)));
         let high = if high > low { high } else { 1.0 };
-        let (base, suffixes) = match unit {
-            Unit::Bytes => (1024_f64, [" B", " KiB", " MiB", " GiB", " TiB", " PiB"]),
-            _ => (1000_f64, ["", "k", "M", "B", "T", "Q"]),
+        // 1500 reads better than 1.5k, and 1.5 GiB better than 1536 MiB.
+        let (base, from, suffixes) = match unit {
+            Unit::Bytes => (1024_f64, 1.0, [" B", " KiB", " MiB", " GiB", " TiB", " PiB"]),
+            _ => (1000_f64, 10.0, ["", "k", "M", "B", "T", "Q"]),
         };
-        let power = (high.max(-low).log(base).max(0.0) as usize).min(suffixes.len() - 1);
+        let power = ((high.max(-low) / from).log(base).max(0.0) as usize).min(suffixes.len() - 1);
         let multiple = base.powi(power as i32);
         let least = (high - low) / multiple / MOST_VALUE_STEPS;
         let decade = 10_f64.powf(least.log10().floor());
@@ -152,7 +153,8 @@ mod tests {
         let dollars = Currency::new("USD");
         let money = Unit::Money(&dollars);
         assert_eq!(labels(&[0.31], money), ["$0", "$0.10", "$0.20", "$0.30", "$0.40"]);
-        assert_eq!(labels(&[-300.0, 1400.0], money), ["−$0.5k", "$0", "$0.5k", "$1.0k", "$1.5k"]);
+        assert_eq!(labels(&[-300.0, 1400.0], money), ["−$500", "$0", "$500", "$1000", "$1500"]);
+        assert_eq!(labels(&[55_000.0], money), ["$0", "$20k", "$40k", "$60k"]);
         assert_eq!(
             labels(&[5.5 * crate::units::GIB], Unit::Bytes),
             ["0", "2 GiB", "4 GiB", "6 GiB"]

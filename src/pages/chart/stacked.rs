@@ -47,7 +47,7 @@ pub fn stacked(label: &str, series: &[(Tone, &str)], bars: &[Bar], currency: &Cu
                 rect class=(tone) x=(left) width=(width) y=(scale.at(from.max(to)).flipped()) height=(scale.at(from).distance(scale.at(to))) {}
             };
             @if bar.parts.is_none() {
-                rect class=(Tone::Unknown) x=(left) width=(width) height="100%" {}
+                rect class=(Tone::Unknown) x=(x(place, 0.0)) width=(Percent(room)) height="100%" {}
             } @else {
                 g.stack.partial[bar.is_partial] {
                     @for ((tone, _), (from, to)) in series.iter().zip(bar.extents()) {
@@ -64,8 +64,10 @@ pub fn stacked(label: &str, series: &[(Tone, &str)], bars: &[Bar], currency: &Cu
             }
         }
     };
+    let is_any_known = bars.iter().any(|bar| bar.parts.is_some());
+    let up = if is_any_known { scale.ticks(unit) } else { Vec::new() };
     html! {
-        (frame(label, &across, &scale.ticks(unit), marks))
+        (frame(label, &across, &up, marks))
         ul.legend {
             @for (tone, name) in series { li { (tone.swatch()) (short_name(name)) } }
             @if bars.iter().any(|bar| bar.is_partial && bar.parts.is_some()) { li { (Tone::Partial.swatch()) "not over yet" } }

@@ -9,15 +9,24 @@ use crate::units::{DAY_MS, HOUR_MS, MINUTE_MS, Money, Time};
 /// A smaller change is shown without a direction.
 const NOTABLE_FACTOR: f64 = 1.1;
 
-pub struct Currency(String);
+#[derive(Clone)]
+pub struct Currency {
+    code: String,
+    in_cents: bool,
+}
 
 impl Currency {
     pub fn new(code: &str) -> Currency {
-        Currency(code.to_uppercase())
+        Currency { code: code.to_uppercase(), in_cents: false }
+    }
+
+    /// For amounts that are read together with `largest`, where a small one's digits are noise.
+    pub fn beside(&self, largest: Money) -> Currency {
+        Currency { in_cents: largest.units().abs() >= 1.0, ..self.clone() }
     }
 
     pub fn code(&self) -> &str {
-        &self.0
+        &self.code
     }
 
     /// Puts the currency to a number that may start with a minus.
@@ -34,11 +43,14 @@ impl Currency {
     }
 
     pub fn amount(&self, amount: Money) -> String {
-        const SMALLEST: Money = Money(100_000);
-        match amount.0.abs() {
-            size if size == 0 || size >= SMALLEST.0 => self.mark(&text::money(amount)),
-            _ if amount > Money::ZERO => format!("<{}", self.amount(SMALLEST)),
-            _ => format!(">{}", self.amount(-SMALLEST)),
+        let smallest = if self.in_cents { 0.01 } else { 0.0001 };
+        match amount.units().abs() {
+            size if size > 0.0 && size < smallest => {
+                let sign = if amount < Money::ZERO { "−" } else { "" };
+                format!("{sign}<{}", self.mark(&smallest.to_string()))
+            }
+            ..0.1 if self.in_cents => self.mark(&format!("{:.2}", amount.units())),
+            _ => self.mark(&text::money(amount)),
         }
     }
 
@@ -154,5 +166,8 @@ mod tests {
         assert_eq!(kronor.change(Money::from_units(-2.0)), "−2.00\u{a0}SEK");
         assert_eq!(dollars.amount(Money(1)), "<$0.0001");
         assert_eq!(dollars.amount(Money::ZERO), "$0.00");
+        let cents = dollars.beside(Money::from_units(5.0));
+        let shown = [0.0616, -0.004].map(|units| cents.amount(Money::from_units(units)));
+        assert_eq!(shown, ["$0.06", "−<$0.01"]);
     }
 }

@@ -122,6 +122,9 @@ pub fn first_steps(visit: &Visit) -> Markup {
     html! {
         section.panel.empty #first-steps {
             h2 { "No runs yet" }
+            @if visit.app.config.kafka.brokers.is_some() {
+                p { "jobtab is waiting for events on the Kafka topic " code { (visit.app.config.kafka.topic) } "." }
+            }
             p { "Send a first task, ten minutes on four cores, and reload:" }
             pre tabindex="0" { "curl " (url) "/api/v1/events --data-binary @- <<'END'\n" (start) "\n" (stop) "\nEND" }
             p { "Or import a Spark event log or a Nextflow trace:" }

@@ -36,7 +36,7 @@ impl<'a> Palette<'a> {
 /// What one bar stands for.
 pub fn bucket_name(report: &CostReport) -> &'static str {
     match report.buckets.first().map_or(0, |bucket| bucket.end - bucket.start) {
-        ..crate::units::HOUR_MS => "10 minutes",
+        ..crate::units::HOUR_MS => "10-minute period",
         crate::units::HOUR_MS => "hour",
         DAY_MS => "day",
         _ => "month",
@@ -60,10 +60,13 @@ pub fn chart(report: &CostReport, currency: &Currency) -> Markup {
     let palette = Palette::of(report);
     let mut series: Vec<(Tone, &str)> =
         palette.0.iter().map(|row| (palette.tone(row), row.title())).collect();
-    for (tone, title) in [(Tone::Others, "(others)"), (Tone::Idle, "(idle)")] {
-        series.extend(
-            report.items.iter().any(|row| palette.tone(row) == tone).then_some((tone, title)),
-        );
+    for tone in [Tone::Others, Tone::Idle] {
+        let mut rows = report.items.iter().filter(|row| palette.tone(row) == tone);
+        match (rows.next(), rows.next()) {
+            (Some(only), None) => series.push((tone, only.title())),
+            (Some(_), Some(_)) => series.push((tone, "(others)")),
+            _ => {}
+        }
     }
     let bar = |bucket: &Bucket| {
         let sum = |tone: Tone| -> Money {
@@ -79,5 +82,10 @@ pub fn chart(report: &CostReport, currency: &Currency) -> Markup {
         Bar { label, title, parts, is_partial: bucket.partial }
     };
     let bars: Vec<Bar> = report.buckets.iter().map(bar).collect();
-    chart::stacked(&format!("Cost per {}", bucket_name(report)), &series, &bars, currency)
+    chart::stacked(
+        &format!("Cost per {}", bucket_name(report)),
+        &series,
+        &bars,
+        &currency.beside(report.total_cost),
+    )
 }

@@ -50,12 +50,12 @@ pub fn compare(visit: &Visit) -> Result<Page, ApiError> {
             }
         }
     };
-    let about = html! { (side("Baseline", before)) (side("Run", after)) };
-    let swap = html! { a.button href=(Address::comparison(&after.id, &before.id)) { "Swap" } };
+    let about = html! { (side("Baseline", before)) (side("This run", after)) a href=(Address::comparison(&after.id, &before.id)) { "Swap" } };
+
     let is_about_these =
         |one: &crate::alert::Alert| one.run_id == after.id && one.baseline_run_id == before.id;
     let body = html! {
-        (heading(parts::run::trail(after), verdict(visit, &comparison), about, swap))
+        (heading(parts::run::trail(after), verdict(visit, &comparison), about, html! {}))
         @for one in visit.alerts().filter(is_about_these) { (alert::banner(visit, &one)) }
         div.pair { (first_cause(visit, &comparison)) (waterfall(visit, &comparison)) }
         (four_numbers(before, after))
@@ -149,13 +149,16 @@ fn four_numbers(before: &RunSummary, after: &RunSummary) -> Markup {
             }
         }
     };
-    let both = |label: &str, of: &dyn Fn(&RunSummary) -> Markup| html! { (label) " " (of(before)) " → " (of(after)) };
+    let both = |label: &str, of: fn(&RunSummary) -> Option<String>| {
+        html! {
+            @if let Some((before, after)) = of(before).zip(of(after)) { (label) " " (before) " → " (after) }
+        }
+    };
     let same_basis = before.traffic.read_ratio_basis == after.traffic.read_ratio_basis;
-    let ratios = html! { @if same_basis { (both("Read ratio", &|run| parts::run::read_ratio(&run.traffic))) } };
-    let wallclock = both("Took", &|run| html! { (text::duration(run.wallclock_seconds)) });
-    let spilled = both("Spilled", &|run| known(run.traffic.spill_bytes, figure::bytes));
-    let files =
-        both("Files", &|run| known(run.traffic.output_files, |files| text::count(files as u64)));
+    let ratios = html! { @if same_basis { (both("Read ratio", |run| Some(figure::read_ratio(run.traffic.read_ratio?, run.traffic.read_ratio_basis?)))) } };
+    let wallclock = both("Took", |run| Some(text::duration(run.wallclock_seconds)));
+    let spilled = both("Spilled", |run| run.traffic.spill_bytes.map(figure::bytes));
+    let files = both("Files", |run| Some(text::count(run.traffic.output_files? as u64)));
     html! {
         dl.cards.four #numbers {
             (number("Input read", |run| Some(run.traffic.input_bytes? as f64), &size, ratios))
@@ -171,8 +174,10 @@ fn other_causes(visit: &Visit, causes: &[CauseReport]) -> Markup {
         @for cause in causes {
             article.cause {
                 h3 { (title(cause)) " " (visit.currency.change_cell(cause.cost_change)) }
-                p { (text::plain(&cause.evidence)) @if let Some(stage) = &cause.stage { " Most of all in " (name(stage)) "." } }
-                @if cause.cost_change >= Money::ZERO { p.quiet { (cause.check) } }
+                p { (text::plain(&cause.evidence))  }
+                @if cause.cost_change >= Money::ZERO {
+                    p.quiet { @if let Some(stage) = &cause.stage { "In " (name(stage)) ". " } (cause.check) }
+                }
             }
         }
     };
@@ -199,10 +204,11 @@ fn stages(visit: &Visit, comparison: &Comparison) -> Markup {
             sides.map(|stage| stage.map_or_else(|| html! { span.quiet { "absent" } }, of));
         html! { span.quiet { (before) " → " } (after) }
     };
+    let currency = visit.currency.beside(comparison.run.summary.cost);
     let columns = [
         Column::text("Stage", |pair: &Pair| short_name(pair.0)),
-        Column::figure("Change", |pair| visit.currency.change_cell(change(pair))),
-        Column::figure("Cost", |pair| both(pair, &|stage| visit.currency.cell(stage.cost))),
+        Column::figure("Change", |pair| currency.change_cell(change(pair))),
+        Column::figure("Cost", |pair| both(pair, &|stage| currency.cell(stage.cost))),
         Column::figure("Read", |pair| {
             both(pair, &|stage| known(stage.traffic.input_bytes, figure::bytes))
         }),
@@ -220,7 +226,7 @@ fn stages(visit: &Visit, comparison: &Comparison) -> Markup {
     let aside = html! { @if all > STAGES { "the " (STAGES) " that moved most, of " (counted(all, "stage")) } };
     let content = html! {
         (table::plain("stages", &columns, &rows))
-        @if idle != Money::ZERO { p.footnote { "Idle workers are in no stage's cost: " (visit.currency.change(idle)) "." } }
+        @if idle != Money::ZERO { p.footnote { "Idle workers, which are in no stage, add " (currency.change(idle)) "." } }
     };
     html! { @if all > 0 { (panel("stages", "By stage", aside, content)) } }
 }

@@ -124,7 +124,7 @@ fn charts(visit: &Visit, samples: &[Sample], alerts: &[Alert]) -> Markup {
         let why = "Its cost and read ratio are charted from its first run that succeeds.";
         return panel("cost", "History", "", nothing(why));
     };
-    let margin = ((last.at - first.at) / 40).max(30 * crate::units::MINUTE_MS);
+    let margin = if last.at == first.at { DAY_MS / 2 } else { (last.at - first.at) / 40 };
     let span = first.at - margin..last.at + margin;
     let alerts: Vec<_> =
         alerts.iter().map(|one| one.fired_at..one.resolved_at.unwrap_or(visit.now)).collect();

@@ -17,6 +17,8 @@ use crate::units::{Money, Time};
 
 const BANNERS: usize = 3;
 const TOP_JOBS: usize = 7;
+/// A job whose cost changed by a smaller part has not moved.
+const SMALLEST_MOVE: f64 = 0.01;
 
 type Costs = Map<JobId, JobCosts>;
 
@@ -80,7 +82,7 @@ fn cards(
     });
     let part_card = |label, part: Option<Money>, what: &str| {
         let note =
-            html! { @if let Some(part) = part { (share(part, report.total_cost)) ": " } (what) };
+            html! { @if let Some(part) = part { (share(part, report.total_cost)) ", " } (what) };
         card(label, known(part, amount), note)
     };
     let (jobs, watched) = (
@@ -91,8 +93,8 @@ fn cards(
         dl.cards {
             (card(&format!("Spend, last {}", parts::window_label(window).to_lowercase()), known(total, amount), format!("since {}", date(report.start, "%b %-d, %R"))))
             (card("Spending now", known(rate, |rate| html! { (amount(rate)) small { " an hour" } }), rate_note))
-            @if visit.sees_everything() { (part_card("Idle", total.map(|_| report.idle_cost), "capacity nobody held")) }
-            (part_card("Wasted", wasted, "failed attempts"))
+            @if visit.sees_everything() { (part_card("Idle", total.map(|_| report.idle_cost), "held by no run")) }
+            (part_card("Wasted", wasted, "on failures"))
             (card("Alerts firing", visit.firing().len(), html! { a href=(Address::new("jobs")) { (crate::text::count(watched as u64)) " of " (counted(jobs, "job")) " watched" } }))
         }
     })
@@ -118,7 +120,7 @@ fn dearest(visit: &Visit, window: Window, costs: Option<&Costs>) -> Markup {
             meter(&[(Tone::Blue, fraction(*cost, most).unwrap_or(0.0))])
         })
         .minor(),
-        Column::figure("Cost", |(_, cost): &Row| visit.currency.amount(*cost)),
+        Column::figure("Cost", |(_, cost): &Row| visit.currency.beside(most).amount(*cost)),
     ];
     let content = match (costs, rows.is_empty()) {
         (None, _) => nothing("Unknown: none of this window was observed."),
@@ -150,23 +152,25 @@ fn movers(visit: &Visit, window: Window, report: &CostReport) -> anyhow::Result<
         return Ok(panel("movers", "Biggest movers", about, why));
     };
     let all = visit.jobs().map(|(job, _)| (job, cost_of(&before, job), cost_of(&after, job)));
-    let moved = all.filter(|(_, before, after)| before != after);
+    let moved =
+        all.filter(|(_, before, after)| (*after - *before).0.abs() > before.times(SMALLEST_MOVE).0);
     let rows: Vec<Row> =
         moved.k_largest_by_key(TOP_JOBS, |(_, before, after)| (*after - *before).0.abs()).collect();
+    let currency = visit
+        .currency
+        .beside(rows.first().map_or(Money::ZERO, |(_, before, after)| *after - *before));
     let columns = [
         Column::text("Job", |(job, ..): &Row| job_link(job.id, &job.namespace, &job.job)),
-        Column::figure("Before", |(_, before, _): &Row| visit.currency.cell(*before)).minor(),
-        Column::figure("Change", |(_, before, after): &Row| {
-            visit.currency.change(*after - *before)
-        }),
+        Column::figure("Before", |(_, before, _): &Row| currency.cell(*before)).minor(),
+        Column::figure("Change", |(_, before, after): &Row| currency.change(*after - *before)),
         Column::figure("", |(_, before, after): &Row| figure::trend(before.units(), after.units())),
     ];
     let content = html! {
-        @if rows.is_empty() { (nothing("No job's cost changed.")) } @else { (table::plain("biggest movers", &columns, &rows)) }
+        @if rows.is_empty() { (nothing("No job's cost has moved.")) } @else { (table::plain("biggest movers", &columns, &rows)) }
         @if covered_before.observed_buckets != covered_after.observed_buckets {
             p.footnote {
                 "The periods were not observed alike: " (covered_before.observed_buckets) " and then "
-                (covered_after.observed_buckets) " of " (covered_after.total_buckets) " buckets."
+                (covered_after.observed_buckets) " of " (counted(covered_after.total_buckets, spend::bucket_name(report))) "."
             }
         }
     };

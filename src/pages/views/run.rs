@@ -18,6 +18,7 @@ use crate::units::Money;
 const DATASETS: usize = 20;
 /// From this share of the cost, idle workers are the first thing to say.
 const MOSTLY_IDLE: f64 = 0.5;
+const NOTABLE_WAIT: f64 = 0.05;
 
 pub fn run(visit: &Visit) -> Result<Page, ApiError> {
     let id = visit.run_id(visit.here.segment(1))?;
@@ -36,7 +37,7 @@ pub fn run(visit: &Visit) -> Result<Page, ApiError> {
         a.button href=(Address::new(format!("api/v1/runs/{id}"))) { "JSON" }
     };
     let body = html! {
-        (heading(parts::run::trail(run), name(&run.run), about, controls))
+        (heading(parts::run::trail(run), html! { span.quiet { "Run " } (name(&run.run)) }, about, controls))
         @for one in visit.alerts().filter(|one| one.run_id == run.id) { (alert::banner(visit, &one)) }
         (cards(visit, &insight))
         (parts::caveats(&insight.caveats))
@@ -77,11 +78,16 @@ fn cards(visit: &Visit, insight: &Insight) -> Markup {
             (card("Wasted", amount(run.wasted_cost), format!("{} of {}", text::count(wasted), counted(attempts as usize, "attempt"))))
             (card("Output storage", known(storage, |kept| yearly(visit, kept)), storage_note))
             (card("Input read", known(traffic.input_bytes, figure::bytes), ratio_note))
-            (card("Capacity held", text::core_time(run.held_core_seconds), format!("{} in tasks", text::core_time(run.cpu_seconds))))
+            (card("Capacity held", with_small_unit(&text::core_time(run.held_core_seconds)), format!("{} in tasks", text::core_time(run.cpu_seconds))))
             (card("Shuffled", known(traffic.shuffle_bytes, figure::bytes), detail(traffic.spill_bytes, &|size| format!("{} spilled", figure::bytes(size)))))
             (card("Output", known(traffic.output_bytes, figure::bytes), detail(traffic.output_files, &|files| counted(files as usize, "file"))))
         }
     }
+}
+
+fn with_small_unit(figure: &str) -> Markup {
+    let (number, unit) = figure.split_once(' ').unwrap_or((figure, ""));
+    html! { (number) small { " " (unit) } }
 }
 
 fn yearly(visit: &Visit, kept: &OutputStorage) -> String {
@@ -129,7 +135,7 @@ fn uses(visit: &Visit, insight: &Insight) -> Markup {
         @if let Some(idle) = idle {
             p.finding {
                 b { (figure::percent(idle)) " of the cost is idle workers." }
-                @if lone().next().is_some() {
+                @if lone().sum::<Money>() > run.cost.times(NOTABLE_WAIT) {
                     " " (visit.currency.amount(lone().sum())) " went on waiting for " (counted(lone().count(), "single-task stage")) "."
                 }
             }

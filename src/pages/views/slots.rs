@@ -80,7 +80,7 @@ fn price(visit: &Visit, slot: &SlotReport) -> Markup {
         span title=(text::plain(&slot.price_source)) {
             @if slot.estimated { span.badge.warn { "estimate" } " " }
             @match (slot.hourly_rate, &slot.unit_prices) {
-                (Some(rate), _) => (visit.currency.amount(rate)),
+                (Some(rate), _) => (visit.currency.mark(&format!("{:.4}", rate.units()))),
                 (_, Some(unit)) => { (amount(unit.cpu_hour)) span.quiet { "/core + " } (amount(unit.gib_hour)) span.quiet { "/GiB" } },
                 _ => span.quiet { "billed through its pod" },
             }

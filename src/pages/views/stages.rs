@@ -44,8 +44,17 @@ pub fn panels(visit: &Visit, insight: &Insight) -> Result<Markup, ApiError> {
             stage.stage.clone()
         })?;
     let shown = html! { @if listing.rows.len() < stages.len() { "the " (listing.rows.len()) " in the table above" } };
+    let run = &insight.report.summary;
+    let keys = [
+        (Tone::Blue, "its tasks", run.cost),
+        (Tone::Red, "failed attempts", run.wasted_cost),
+        (Tone::Orange, "workers that waited meanwhile", run.idle_worker_cost),
+    ];
+    let legend = html! {
+        ul.legend.minor { @for (tone, label, cost) in keys { @if cost > Money::ZERO { li { (tone.swatch()) (label) } } } }
+    };
     Ok(html! {
-        (panel("stages", &counted(listing.matches, "stage"), listing.search(), html! { (listing) }))
+        (panel("stages", &counted(listing.matches, "stage"), listing.search(), html! { (listing) (legend) }))
         @if !listing.rows.is_empty() { (panel("timeline", "Timeline", shown, timeline(insight, &listing.rows))) }
     })
 }
@@ -53,7 +62,7 @@ pub fn panels(visit: &Visit, insight: &Insight) -> Result<Markup, ApiError> {
 fn columns<'a>(visit: &'a Visit, insight: &Insight) -> Vec<Column<'a, Stage<'a>>> {
     let stages = &insight.report.stages;
     let most = stages.iter().map(with_waiting).max().unwrap_or_default();
-    let amount = |units| visit.currency.cell(Money::from_units(units));
+    let amount = move |units| visit.currency.beside(most).cell(Money::from_units(units));
     let size = |bytes: f64| figure::bytes(bytes as u128);
     let bar = move |stage: &Stage| {
         let parts = [
@@ -85,7 +94,7 @@ fn columns<'a>(visit: &'a Visit, insight: &Insight) -> Vec<Column<'a, Stage<'a>>
                 .by_text("name", |stage| stage.stage.clone()),
         ),
         Some(
-            Column::text(if has_waiting { "Cost + waiting" } else { "Share" }, bar)
+            Column::text(if has_waiting { "Cost + waiting" } else { "Relative cost" }, bar)
                 .by_number("total", |stage| Some(with_waiting(stage).units()))
                 .minor(),
         ),

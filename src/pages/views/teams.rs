@@ -112,7 +112,7 @@ fn cards(visit: &Visit, report: &CostReport) -> Markup {
     };
     let coverage = match report.buckets.len() {
         all if all == observed => "all of the time observed".to_owned(),
-        all => format!("only {observed} of {} observed", counted(all, "bucket")),
+        all => format!("only {observed} of {} observed", counted(all, spend::bucket_name(report))),
     };
     let is_measured = report.items.iter().any(reports_use);
     let efficiency = known(report.efficiency.filter(|_| is_measured), figure::percent);
@@ -138,7 +138,7 @@ fn columns<'a>(
     palette: &'a Palette,
     view: View,
 ) -> Vec<Column<'a, &'a Row>> {
-    let amount = |units| visit.currency.cell(Money::from_units(units));
+    let amount = |units| visit.currency.beside(report.total_cost).cell(Money::from_units(units));
     let team = |row: &&Row| {
         html! {
             (palette.tone(row).swatch())
