@@ -37,10 +37,10 @@ pub fn money(amount: Money) -> String {
     if size == 0.0 || size >= 0.1 {
         let cents = (size * 100.0).round() as u64;
         format!("{sign}{}.{:02}", count(cents / 100), cents % 100)
-    } else if size >= 0.000_1 {
-        format!("{sign}{size:.4}")
     } else {
-        format!("{sign}{size:.1e}")
+        // At least two digits that tell.
+        let decimals = ((1.0 - size.log10().floor()) as usize).clamp(4, 9);
+        format!("{sign}{size:.decimals$}")
     }
 }
 
@@ -100,6 +100,13 @@ pub fn core_time(seconds: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_small_amount_keeps_two_digits() {
+        let shown =
+            [1234.5, -0.0728, 0.00013, 0.0000032].map(|units| money(Money::from_units(units)));
+        assert_eq!(shown, ["1,234.50", "-0.0728", "0.00013", "0.0000032"]);
+    }
 
     #[test]
     fn a_ratio_keeps_three_digits_at_any_size() {

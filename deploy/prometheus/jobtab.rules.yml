@@ -75,3 +75,12 @@ groups:
         annotations:
           summary: Instances with different ledgers share one consumer group, so each has only part of the figures
           description: Stop one, give it a group of its own, or let them share a ledger.
+
+      - alert: JobtabCannotFollow
+        expr: max by (job, path) (jobtab_follow_up) == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "jobtab cannot list or open all of {{ $labels.path }}, so runs may be missing"
+          description: Its log gives the cause, most often expired credentials.

@@ -151,3 +151,18 @@ tests:
             exp_annotations:
               summary: Instances with different ledgers share one consumer group, so each has only part of the figures
               description: Stop one, give it a group of its own, or let them share a ledger.
+
+  - name: a followed path that cannot be listed
+    interval: 1m
+    input_series:
+      - series: 'jobtab_follow_up{job="jobtab", instance="a", path="s3://logs"}'
+        values: 1 0x19
+    alert_rule_test:
+      - {eval_time: 15m, alertname: JobtabCannotFollow, exp_alerts: []}
+      - eval_time: 16m
+        alertname: JobtabCannotFollow
+        exp_alerts:
+          - exp_labels: {job: jobtab, severity: warning, path: "s3://logs"}
+            exp_annotations:
+              summary: jobtab cannot list or open all of s3://logs, so runs may be missing
+              description: Its log gives the cause, most often expired credentials.

@@ -8,6 +8,8 @@ mod monitor;
 mod page;
 mod sender;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod tracker;
 
 use std::collections::BTreeSet;

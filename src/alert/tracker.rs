@@ -51,11 +51,15 @@ pub struct Tracker {
 
 impl Default for Tracker {
     fn default() -> Tracker {
-        Tracker { jobs: BTreeMap::new(), version: None, budget_bytes: HISTORY_BUDGET_BYTES }
+        Tracker::with_budget(HISTORY_BUDGET_BYTES)
     }
 }
 
 impl Tracker {
+    pub fn with_budget(budget_bytes: usize) -> Tracker {
+        Tracker { jobs: BTreeMap::new(), version: None, budget_bytes }
+    }
+
     pub fn is_up_to(&self, snapshot: &Snapshot<'_>) -> bool {
         self.version == Some(snapshot.version())
     }

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use crate::runs::{ask, printed};
+use crate::runs::{ask, printed, run_path};
 use crate::support::history::{
     DAY, GB, HOUR, MINUTE, SimpleRun, json_lines, regression, rfc3339, this_minute,
 };
@@ -113,7 +113,8 @@ fn one_command_excludes_a_backfill_and_leaves_its_figures() {
     daemon.post_events(&regression(this_minute() - HOUR));
     wait_until("the alert", || firing(&daemon).len() == 1);
     assert!(ask(&daemon, &["alerts"]).contains("firing"));
-    let run = || daemon.get_json("/api/v1/runs?run=bad")["runs"][0].clone();
+    let path = run_path(&daemon, "run=bad");
+    let run = || daemon.get_json(&path);
     let mut expected = run();
 
     ask(&daemon, &["exclude", "bad"]);

@@ -22,7 +22,7 @@ pub fn ask(daemon: &Daemon, args: &[&str]) -> String {
     printed(jobtab().args(args).args(["--url", &daemon.url("")]))
 }
 
-fn run_path(daemon: &Daemon, query: &str) -> String {
+pub fn run_path(daemon: &Daemon, query: &str) -> String {
     let listed = daemon.get_json(&format!("/api/v1/runs?{query}"));
     format!("/api/v1/runs/{}", listed["runs"][0]["id"].as_str().unwrap())
 }
@@ -84,7 +84,8 @@ fn idle_workers_are_charged_to_the_stage_that_kept_them_waiting() {
     for words in [
         "10.00 USD",
         "68% of the cost (6.75) is idle workers, 3.00 of it while no stage ran",
-        "38% of the cost (3.75) went on waiting for 1 single-task stage, whose own cost is 1.25",
+        "38% of the cost (3.75) went on waiting for a single task: once, 5m 00s in all",
+        "The tasks of lone cost 1.25, and waiting for them 38% of the cost (3.75)",
         // 1,024 GiB at 0.084 and at 0.276.
         "1.0 TiB: 86.02 to 282.62 a year",
         &format!("{}{}{}", "·".repeat(12), "█".repeat(30), "·".repeat(18)),
@@ -101,13 +102,25 @@ fn idle_workers_are_charged_to_the_stage_that_kept_them_waiting() {
 }
 
 #[test]
+fn single_task_stretches_show_even_when_their_stages_share_a_name() {
+    let daemon = Daemon::start("", &[]);
+    daemon.post_events(&idle_run(this_minute() - HOUR).replace("lone", "wide"));
+    let report = daemon.get_json(&run_path(&daemon, ""));
+    assert_eq!(
+        report["single_task"],
+        json!({"stretches": 1, "seconds": 300.0, "waiting_cost": 3.75})
+    );
+}
+
+#[test]
 fn caveats_say_what_makes_a_figure_doubtful() {
     let daemon = Daemon::start("", &[]);
     let start = this_minute() - 2 * DAY;
     daemon.post_events(&json_lines(&[
         json!({"type": "run_start", "ts": start, "job": "j", "run": 1, "resumed": true}),
         json!({"type": "task_start", "ts": start, "job": "j", "run": 1, "host": "h", "task": "t"}),
-        json!({"type": "caveat", "ts": start + HOUR, "job": "j", "run": 1, "text": "Times are local."}),
+        json!({"type": "counters", "ts": start + HOUR, "job": "j", "run": 1, "input_bytes": 1}),
+        json!({"type": "caveat", "ts": start, "job": "j", "run": 1, "text": "Times are local."}),
     ]));
     let path = run_path(&daemon, "");
     let report = eventually("the span to be given up", || {

@@ -26,7 +26,9 @@ fn promtool_finds_no_fault_and_every_metric_in_the_rules_exists() {
     let nobody = format!("http://127.0.0.1:{}", free_port());
     let source =
         ["--kafka-brokers", &kafka.brokers, "--kafka-topic", "rules", "--kafka-group", "rules"];
-    let daemon = Daemon::start("", &[&source[..], &["--alertmanager", &nobody]].concat());
+    let logs = tempfile::tempdir().unwrap();
+    let follow = format!("[[follow]]\npath = {:?}", logs.path());
+    let daemon = Daemon::start(&follow, &[&source[..], &["--alertmanager", &nobody]].concat());
     let awkward =
         SimpleRun { job: "a\"b\\c\nd é".into(), ..SimpleRun::new(1, this_minute() - HOUR) };
     daemon.post_events(&(regression(this_minute() - HOUR) + &awkward.lines()));

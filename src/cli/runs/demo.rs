@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::daemon::{self, App};
 use crate::demo::{self, DEPARTMENTS, HISTORY_DAYS};
 use crate::http;
+use crate::units::Time;
 
 #[derive(clap::Args)]
 pub struct Demo {
@@ -58,7 +59,7 @@ fn play(app: &App) -> Result<()> {
 
 fn directions(app: &App) -> String {
     let view = app.alerts.view();
-    let now = crate::units::Time::now();
+    let now = Time::now();
     let firing =
         view.jobs.iter().find_map(|(job, _)| Some(job.alert(job.firing(now).next()?, now)));
     let Some(alert) = firing else { return String::new() };

@@ -62,7 +62,7 @@ fn print_text(snapshot: &Snapshot<'_>, config: &Config, report: &Report) -> Resu
             "These are the {RUNS_LISTED} dearest of {all} runs; --json has them all."
         ));
     }
-    if runs.len() != 1 || totals.idle_cost != Money::ZERO || totals.unclaimed_cost != Money::ZERO {
+    if runs.len() != 1 || totals.unclaimed_cost != Money::ZERO {
         sections.push(format!(
             "Hosts cost {} {currency}: {} went to runs and {} to nobody. {} of it was capacity that no run had reserved.",
             money(totals.host_cost),

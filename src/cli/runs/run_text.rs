@@ -155,33 +155,20 @@ fn findings(insight: &Insight) -> Vec<String> {
             between.unwrap_or_default()
         ));
     }
-    let is_lone = |stage: &&StageReport| stage.attempts == 1;
-    let lone: Vec<&StageReport> = stages
-        .iter()
-        .filter(is_lone)
-        .filter(|stage| stage.waiting_cost > Some(Money::ZERO))
-        .collect();
-    let waiting: Money = lone.iter().filter_map(|stage| stage.waiting_cost).sum();
-    if notable(waiting) {
-        let own = money(lone.iter().map(|stage| stage.cost).sum());
-        let (number, plural) = (lone.len(), if lone.len() == 1 { "" } else { "s" });
-        lines.push(format!(
-            "{} went on waiting for {number} single-task stage{plural}, whose own cost is {own}.",
-            part(waiting)
-        ));
-    }
-    for stage in stages.iter().filter(|stage| !is_lone(stage)) {
-        let (Some(waiting), Some(task)) =
-            (stage.waiting_cost.filter(|cost| notable(*cost)), &stage.task_seconds)
-        else {
-            continue;
+    let alone = insight.single_task.as_ref().filter(|alone| notable(alone.waiting_cost));
+    lines.extend(alone.map(|alone| {
+        let times = if alone.stretches == 1 {
+            "once".to_owned()
+        } else {
+            format!("{} times", alone.stretches)
         };
-        let (slowest, median) = (duration(task.max), duration(task.p50));
-        lines.push(format!(
-            "{} went on waiting for {}: its slowest task took {slowest}, the median {median}.",
-            part(waiting),
-            short(&stage.stage)
-        ));
+        let (part, time) = (part(alone.waiting_cost), duration(alone.seconds));
+        format!("{part} went on waiting for a single task: {times}, {time} in all.")
+    }));
+    for stage in stages {
+        let Some(waiting) = stage.waiting_cost.filter(|cost| notable(*cost)) else { continue };
+        let (name, own, part) = (short(&stage.stage), money(stage.cost), part(waiting));
+        lines.push(format!("The tasks of {name} cost {own}, and waiting for them {part}."));
     }
     if notable(run.wasted_cost) {
         lines.push(format!(

@@ -118,11 +118,14 @@ impl Pair<'_> {
             Cause::OverRead | Cause::InputGrowth | Cause::RepeatedRead => {
                 |stage| stage.traffic.read_bytes() as f64
             }
+            Cause::Price | Cause::UnderpackedHosts => {
+                return self.sides[1].stages().next().map(|dearest| dearest.stage.clone());
+            }
             Cause::StragglerTail => tail,
             Cause::Shuffle => |stage| volume(stage.traffic.shuffle_bytes),
             Cause::SmallFiles => |stage| volume(stage.traffic.output_files),
             Cause::Retries => |stage| stage.wasted_cost.units(),
-            Cause::Price | Cause::UnderpackedHosts | Cause::Slower => |stage| stage.cost.units(),
+            Cause::Slower => |stage| stage.cost.units(),
         };
         // Where only the run reported that measure, the stage whose cost rose most stands in.
         self.furthest_above(grown, of)
@@ -202,11 +205,15 @@ impl Pair<'_> {
         let slowest = measure("task_seconds_max", seconds.map(|task| Some(task?.max)), duration);
         let median = measure("task_seconds_p50", seconds.map(|task| Some(task?.p50)), duration);
         let idle = self.idle();
-        let text = format!(
-            "The slowest task {}; the median {}; idle workers' cost {}.",
-            slowest.text, median.text, idle.text
-        );
-        (text, vec![slowest, median, idle])
+        let alone = self.figure("single_task_seconds", |run| run.single_task_seconds, duration);
+        let mut text = format!("The slowest task {}; the median {}", slowest.text, median.text);
+        if alone.values[1].is_some() {
+            text += &format!(
+                "; time with a single task going {}; idle workers' cost {}",
+                alone.text, idle.text
+            );
+        }
+        (text + ".", vec![slowest, median, alone, idle])
     }
 
     fn retries(&self) -> (String, Vec<Measure>) {

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::insight::waiting::Activity;
 use super::insight::{DRIVER_STAGE, Notes};
 use super::run::{Basis, RunReport, RunSummary};
 use super::stage::StageReport;
@@ -18,8 +19,8 @@ use crate::units::Money;
 pub use split::Cause;
 use split::{Profile, quotient};
 
-/// A part smaller than this share of the dearer run is rounding, and no cause.
-const ROUNDING: f64 = 1e-5;
+/// A smaller share of the change is no cause of its own, and goes with the largest.
+const NEGLIGIBLE: f64 = 0.002;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Comparison {
@@ -53,13 +54,18 @@ pub struct Figure {
 pub struct Side {
     report: RunReport,
     notes: Notes,
+    /// How long it had a single task going. Only looked up for a run with idle workers.
+    single_task_seconds: Option<f64>,
 }
 
 impl Side {
     /// None if there is no such run.
     pub fn read(snapshot: &Snapshot<'_>, id: RunId, config: &Config) -> Result<Option<Side>> {
         let Some(report) = RunReport::read(snapshot, id, &config.storage)? else { return Ok(None) };
-        Ok(Some(Side { notes: Notes::read(snapshot, id, &report)?, report }))
+        let has_idled = report.summary.idle_worker_cost > Money::ZERO;
+        let activity = has_idled.then(|| Activity::read(snapshot, id)).transpose()?.flatten();
+        let single_task_seconds = activity.map(|activity| activity.single_task_seconds());
+        Ok(Some(Side { notes: Notes::read(snapshot, id, &report)?, report, single_task_seconds }))
     }
 
     pub fn summary(&self) -> &RunSummary {
@@ -104,6 +110,7 @@ impl Side {
             files: traffic.output_files.map(|files| files as f64),
             output: traffic.output_bytes.map(|bytes| bytes as f64),
             reads_per_dataset: quotient(all, once).max(1.0),
+            single_task_seconds: self.single_task_seconds,
             ..Profile::default()
         };
         let mut tasks = 0.0;
@@ -133,15 +140,15 @@ impl Comparison {
         let (before, after) = (baseline.summary(), run.summary());
         let profiles = [baseline.profile(&run), run.profile(&baseline)];
         let same_version = before.version.is_some() && before.version == after.version;
-        let rounding = before.cost.max(after.cost).units() * ROUNDING;
+        let cost_change = after.cost - before.cost;
+        let negligible = cost_change.units().abs().max(after.cost.units() / 100.0) * NEGLIGIBLE;
         let mut parts: BTreeMap<Cause, Money> = BTreeMap::new();
         for (cause, part) in split::split(&profiles[0], &profiles[1], same_version) {
-            if part == 0.0 || part.abs() > rounding {
+            if part == 0.0 || part.abs() > negligible {
                 *parts.entry(cause).or_default() += Money::from_units(part);
             }
         }
 
-        let cost_change = after.cost - before.cost;
         let rest = cost_change - parts.values().copied().sum();
         if rest != Money::ZERO {
             let largest = parts.iter().max_by_key(|(_, part)| part.0.abs());

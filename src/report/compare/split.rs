@@ -69,6 +69,8 @@ pub struct Profile {
     /// The time in stages of a single task.
     pub lone_seconds: f64,
     pub median_task_seconds: f64,
+    /// The time with one task going in the whole run, which stages of one name can hide.
+    pub single_task_seconds: Option<f64>,
 }
 
 impl Profile {
@@ -146,6 +148,8 @@ fn split_growth(small: &Profile, large: &Profile, same_version: bool) -> Vec<(Ca
     let stretch = more_work.max(quotient(large.median_task_seconds, small.median_task_seconds));
     let waited = (large.tail_seconds - small.tail_seconds * stretch)
         + (large.lone_seconds - small.lone_seconds * more_work);
+    let alone = large.single_task_seconds.zip(small.single_task_seconds);
+    let waited = alone.map_or(waited, |(large, small)| waited.max(large - small * more_work));
     let worked = large.tail_core_seconds - small.tail_core_seconds * stretch;
     let waiting = (waited * quotient(large.cost, large.wallclock_seconds)).min(idle).max(0.0);
     let working = (worked * quotient(large.cost, large.held_core_seconds)).min(tasks).max(0.0);

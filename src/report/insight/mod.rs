@@ -1,7 +1,10 @@
 //! A run's report as people read it: with its caveats, its timeline and the cost of waiting.
 
 pub mod slots;
-mod waiting;
+pub(super) mod waiting;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -31,11 +34,23 @@ pub struct Insight {
     pub currency: String,
     /// The part of `idle_worker_cost` from minutes in which no stage ran.
     pub between_stages_cost: Option<Money>,
+    /// Null if it never waited for a single task, or that is unknown.
+    pub single_task: Option<SingleTask>,
     /// In order of first start.
     pub timeline: Vec<StageTimeline>,
     pub datasets: Vec<Dataset>,
     pub charges: Vec<RunCharge>,
     pub caveats: Vec<String>,
+}
+
+/// The long stretches in which the whole run had one task going: a stage of one task, or a
+/// straggler. Stages of one name count as one, so the stage table can hide them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SingleTask {
+    pub stretches: usize,
+    pub seconds: f64,
+    /// A part of the stages' `waiting_cost`.
+    pub waiting_cost: Money,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,7 +96,7 @@ pub struct Notes {
 impl Notes {
     pub fn read(snapshot: &Snapshot<'_>, id: RunId, report: &RunReport) -> Result<Notes> {
         let mut notes = Notes::default();
-        let mut datasets = std::collections::BTreeMap::new();
+        let mut datasets = BTreeMap::new();
         for note in snapshot.notes(id)? {
             match note {
                 Note::Caveat { text } => notes.caveats.push(text),
@@ -89,12 +104,11 @@ impl Notes {
                     notes.charges.push(RunCharge { id, kind, amount })
                 }
                 Note::DatasetRead { input_bytes, dataset, stage, .. } => {
-                    let (all, largest_read_bytes) = (Some(0), Some(0));
                     let new = |dataset: &String| Dataset {
                         dataset: dataset.clone(),
                         reads: 0,
-                        input_bytes: all,
-                        largest_read_bytes,
+                        input_bytes: Some(0),
+                        largest_read_bytes: Some(0),
                         stage: None,
                     };
                     let known = datasets.entry(dataset).or_insert_with_key(new);
@@ -108,9 +122,7 @@ impl Notes {
             }
         }
         notes.datasets = datasets.into_values().collect();
-        notes
-            .datasets
-            .sort_by_key(|dataset| std::cmp::Reverse((dataset.reads, dataset.input_bytes)));
+        notes.datasets.sort_by_key(|dataset| Reverse((dataset.reads, dataset.input_bytes)));
         notes.caveats.splice(0..0, caveats(report));
         Ok(notes)
     }
@@ -191,7 +203,10 @@ impl Insight {
         Ok(Some(Insight {
             report,
             currency: config.pricing.currency.to_uppercase(),
-            between_stages_cost: waiting.map(|waiting| waiting.between_stages),
+            between_stages_cost: waiting.as_ref().map(|waiting| waiting.between_stages),
+            single_task: waiting
+                .and_then(|waiting| waiting.single_task)
+                .filter(|alone| alone.waiting_cost > Money::ZERO),
             timeline,
             datasets,
             charges,
