@@ -3,7 +3,7 @@
 image:
   # No image is published: build deploy/Dockerfile, and push it to your registry.
   repository: jobtab
-  # The chart's appVersion by default.
+  # In quotes. The chart's appVersion by default.
   tag: ""
   pullPolicy: IfNotPresent
   pullSecrets: []

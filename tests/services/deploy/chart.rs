@@ -296,6 +296,8 @@ fn values_that_cannot_work_are_refused_with_the_cause() {
     let folder = TempDir::new().unwrap();
     let watcher = json!({"enabled": true, "cluster": "prod"});
     for (values, cause) in [
+        // Helm would write it as 2.0260101e+07.
+        (json!({"image": {"tag": 20_260_101}}), "string"),
         (json!({"clustred": {"enabled": true}}), "clustred"),
         (json!({"clustered": {"enabled": true}}), "needs clustered.databaseUrlSecret.name"),
         (json!({"clustered": {"databaseUrlSecret": {"name": "db"}}}), "set clustered.enabled"),

@@ -98,15 +98,14 @@ fn every_panel_finds_data_that_a_second_instance_does_not_double_and_alerts_reac
     for panel in panels.iter().filter(|panel| panel["type"] != "row") {
         for target in panel["targets"].as_array().unwrap() {
             let query = target["expr"].as_str().unwrap();
-            // These are each instance's own, and so do add up.
-            let adds_up = query.contains("jobtab_events_total") || query.contains("jobtab_ready");
+            let counts_instances = query.contains("jobtab_ready");
             // These depend on the moment of each scrape.
             let is_timing = query.contains("rate(") || query.contains("timestamp(");
             // The stream is live, so the two agree only once both have seen its latest change.
             wait_until(&format!("data, counted once, for {query}"), || {
                 let [once, twice] =
                     ["once", "twice"].map(|job| values(&prometheus, &interpolate(query, job)));
-                let factor = if adds_up { 2.0 } else { 1.0 };
+                let factor = if counts_instances { 2.0 } else { 1.0 };
                 let agree =
                     |(one, two): (&f64, &f64)| (one * factor - two).abs() <= one.abs() / 100.0;
                 !once.is_empty()
