@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::ids::{JobId, RunId};
-use super::postings::{Postings, spread};
+use super::postings::Postings;
 use super::run::Note;
+use super::spread::{Column, Spread};
 use super::sums::Sum;
 use crate::event::ChargeKind;
 use crate::units::{Money, Time};
@@ -23,15 +24,8 @@ pub struct Charge {
 
 impl Charge {
     pub fn post(&self, sign: i8, postings: &mut Postings) {
-        spread(self.ts..self.until, self.amount.0, |block, part| {
-            let sums = postings.jobs.entry((self.job, block)).or_default();
-            let column = match self.kind {
-                ChargeKind::Volume => &mut sums.volume_charges,
-                ChargeKind::Network => &mut sums.network_charges,
-                _ => &mut sums.other_charges,
-            };
-            column.post(&Money(part), sign);
-        });
+        let (column, time) = (Column::Charge(self.kind), self.ts..self.until);
+        postings.spread(Spread::new(self.job, column, time, self.amount.0, sign));
         if let Some(run) = self.run {
             postings.runs.entry(run).or_default().charges.post(&self.amount, sign);
         }

@@ -18,6 +18,7 @@ mod sender;
 mod settings;
 mod shelf;
 mod slot;
+mod spread;
 mod sums;
 mod timeline;
 mod visit;
@@ -36,6 +37,7 @@ pub use sender::{Outcome, Role, Span};
 pub use settings::{Settings, ShareBy, Tariff, TariffId};
 pub use shelf::{Change, Shelf, Shelved};
 pub use slot::SlotBill;
+pub use spread::Spread;
 pub use sums::{AttemptCosts, DaySums, HostCosts, JobSums, RunSums, StageSums, Sum, Volumes};
 pub use visit::{Context, Errand, Inspection, Visited};
 

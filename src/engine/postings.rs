@@ -1,13 +1,13 @@
 //! What a commit adds to the sums, and what a sender's facts add beside money.
 
-use std::ops::Range;
+use itertools::Itertools;
 
 use super::Map;
 use super::ids::{Block, Day, JobId, RunId, StageId};
 use super::sender::{Outcome, Sender};
+use super::spread::{Column, Spread};
 use super::sums::{DaySums, HostCosts, JobSums, RunSums, StageSums, Sum, Volumes};
 use crate::event::{Counter, Counters};
-use crate::units::{Money, Splitter, Time};
 
 #[derive(Default)]
 pub struct StageChange {
@@ -23,6 +23,8 @@ pub struct Postings {
     pub stages: Map<(RunId, StageId), StageChange>,
     pub days: Map<(RunId, Day), DaySums>,
     pub jobs: Map<(JobId, Block), JobSums>,
+    /// Those too long to have been posted to `jobs` at once.
+    pub spreads: Vec<Spread>,
     /// Senders are gathered here first, so that each costs one look-up and not three.
     tallies: Map<TallyKey, Tally>,
 }
@@ -42,23 +44,12 @@ struct Tally {
     lost_spans: i128,
 }
 
+const MOST_BLOCKS_AT_ONCE: usize = 7;
+
 /// All that an attempt reports if its stop says failed or aborted.
 const READ_COUNTERS: u16 = 1 << Counter::InputBytes as u16
     | 1 << Counter::ShuffleBytes as u16
     | 1 << Counter::SpillBytes as u16;
-
-/// Spreads `amount` evenly over `time`, or puts it all at the start if that is an instant.
-pub fn spread(time: Range<Time>, amount: i128, mut each: impl FnMut(Block, i128)) {
-    let blocks = Block::covering(&time);
-    if blocks.len() <= 1 {
-        return each(Block::of(time.start), amount);
-    }
-    let mut splitter = Splitter::new(Money(amount), (time.end - time.start).into());
-    for block in blocks.map(Block) {
-        let inside_ms = time.end.min(block.end()) - time.start.max(block.start());
-        each(block, splitter.take(inside_ms.into()).0);
-    }
-}
 
 impl StageChange {
     pub fn is_nothing(&self) -> bool {
@@ -85,10 +76,18 @@ impl Postings {
         add_all(&mut self.runs, other.runs);
         add_all(&mut self.days, other.days);
         add_all(&mut self.jobs, other.jobs);
+        self.spreads.extend(other.spreads);
         for (key, change) in other.stages {
             self.stages.entry(key).or_default().absorb(change);
         }
         other.tallies.into_iter().for_each(|(key, tally)| self.book(key, tally));
+    }
+
+    pub(super) fn spread(&mut self, mut spread: Spread) {
+        match spread.blocks_left() {
+            blocks @ ..=MOST_BLOCKS_AT_ONCE => spread.post(blocks, &mut self.jobs),
+            _ => self.spreads.push(spread),
+        }
     }
 
     fn book(&mut self, key: TallyKey, tally: Tally) {
@@ -167,29 +166,28 @@ impl Postings {
 
     fn post_use(&mut self, sender: &Sender, gauge: Counter, sign: i8) {
         let Some(start) = &sender.start else { return };
-        let column = usize::from(gauge == Counter::MemoryUsedBytes);
-        let mut book = |(block, used): (Block, i128)| {
-            let sums = self.jobs.entry((sender.run.job, block)).or_default();
-            let level = match sender.is_worker() {
-                true => &mut sums.used_by_workers,
-                false => &mut sums.used_by_tasks,
-            };
-            level[column].post(&used, sign);
-        };
-        let shed = sender.shed.as_ref().and_then(|shed| shed.last_use[column]);
+        let is_memory = gauge == Counter::MemoryUsedBytes;
+        let column = Column::Used { by_worker: sender.is_worker(), is_memory };
+        let shed = sender.shed.as_ref().and_then(|shed| shed.last_use[usize::from(is_memory)]);
         let (mut since, mut before) = shed.unwrap_or((start.ts, 0));
-        let mut pending = None;
-        for (at, value) in sender.use_points(gauge) {
-            let used = match gauge {
-                Counter::CpuUsedMicros => i128::from(value.saturating_sub(before)),
-                _ => i128::from(value) * i128::from(at - since),
+        let stretches = sender.use_points(gauge).map(|(at, value)| {
+            let used = match is_memory {
+                true => i128::from(value) * i128::from(at - since),
+                false => i128::from(value.saturating_sub(before)),
             };
-            spread(since..at, used, |block, part| match &mut pending {
-                Some((same, sum)) if *same == block => *sum += part,
-                _ => pending.replace((block, part)).into_iter().for_each(&mut book),
-            });
+            let time = since..at;
             (since, before) = (at, value);
+            (time, used)
+        });
+        // Most reports share a block with their neighbours, and are posted together.
+        let joined = stretches.coalesce(|(one, used), (next, more)| {
+            match Block::of(one.start) == Block::of(next.end) {
+                true => Ok((one.start..next.end, used + more)),
+                false => Err(((one, used), (next, more))),
+            }
+        });
+        for (time, used) in joined.filter(|(_, used)| *used != 0) {
+            self.spread(Spread::new(sender.run.job, column, time, used, sign));
         }
-        pending.into_iter().for_each(book);
     }
 }

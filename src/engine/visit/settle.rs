@@ -16,20 +16,30 @@ use crate::engine::slot::{SlotBill, Slots};
 use crate::pricing::{Description, Quote};
 use crate::units::Time;
 
+/// These bound the memory of a commit. What they cut off stays dirty for the next.
+const MOST_SPANS_OPENED: usize = 30_000;
+const MOST_LONG_SPAN_BLOCKS: usize = 30_000;
+const MOST_JOB_POSTINGS: usize = 30_000;
+/// The present block and the one before are never put off.
+const LEAST_BLOCKS: usize = 2;
+
 impl Desk<'_> {
+    fn open_short_pages_of(&mut self, block: Block, shelf: &dyn Shelf) -> Result<()> {
+        for page in (block.0..=Block::of(block.end() + SHORT_MS).0).map(Block) {
+            if self.host.earliest_start(page, shelf)?.is_some_and(|start| start < block.end()) {
+                self.open(PageId::Short(page))?;
+            }
+        }
+        Ok(())
+    }
+
     /// The spans that have time in `blocks`, which are in order, and each block's among them.
     fn spans_in(
         &mut self,
         blocks: &[Block],
         shelf: &dyn Shelf,
     ) -> Result<(Vec<Span>, Vec<Vec<u32>>)> {
-        for block in blocks {
-            for page in (block.0..=Block::of(block.end() + SHORT_MS).0).map(Block) {
-                if self.host.earliest_start(page, shelf)?.is_some_and(|start| start < block.end()) {
-                    self.open(PageId::Short(page))?;
-                }
-            }
-        }
+        blocks.iter().try_for_each(|block| self.open_short_pages_of(*block, shelf))?;
         let first_ending_after = |time: Time| blocks.partition_point(|block| block.end() <= time);
         self.open_loose(|page| {
             let (from, to) = page.extent.unwrap_or_default();
@@ -90,11 +100,24 @@ impl Visit<'_> {
         for hours in head.frozen.iter() {
             head.dirty.remove(Hour(hours.start).blocks().start..Hour(hours.end).blocks().start);
         }
-        let newest = head.dirty.iter().rev().flat_map(|blocks| blocks.clone().rev());
-        let mut blocks: Vec<Block> = newest.take(most).map(Block).collect();
+        let host = &self.desk.host;
+        let most = match self.out.postings.jobs.len() {
+            ..MOST_JOB_POSTINGS => most.min(MOST_LONG_SPAN_BLOCKS / (host.loose_senders() + 1)),
+            _ => 0,
+        };
+        let newest = host.head.dirty.iter().rev().flat_map(|blocks| blocks.clone().rev());
+        let mut blocks: Vec<Block> = newest.take(most.max(LEAST_BLOCKS)).map(Block).collect();
+        let most_held = self.desk.held.len() + MOST_SPANS_OPENED;
+        for place in 0..blocks.len() {
+            if place >= LEAST_BLOCKS && self.desk.held.len() > most_held {
+                blocks.truncate(place);
+                break;
+            }
+            self.desk.open_short_pages_of(blocks[place], self.context.shelf)?;
+        }
         blocks.reverse();
         let Some(oldest) = blocks.first() else { return Ok(()) };
-        head.dirty.remove(oldest.0..i32::MAX);
+        self.desk.host.head.dirty.remove(oldest.0..i32::MAX);
 
         let (spans, members) = self.desk.spans_in(&blocks, self.context.shelf)?;
         for (block, members) in blocks.into_iter().zip(members) {

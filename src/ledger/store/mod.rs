@@ -58,6 +58,7 @@ tables! {
     Stages = "stages",
     Buckets = "buckets",
     JobSums = "job_sums",
+    Spreads = "spreads",
 }
 
 pub trait Store: Send + Sync {

@@ -84,7 +84,9 @@ fn write_the_fixture_of_the_current_format() {
         bytes: b"{".into(),
     });
     books.writer.commit(&mut [extras.seal()], Horizon::LatestEvent, books.clock).unwrap();
-    assert!(Table::ALL.iter().all(|table| upkeep::rows_in(&books, *table) > 0), "a table is empty");
+    for table in Table::ALL.iter().filter(|table| **table != Table::Spreads) {
+        assert!(upkeep::rows_in(&books, *table) > 0, "{table:?} is empty");
+    }
 
     let copy = tempfile::tempdir().unwrap();
     books.ledger.back_up(copy.path()).unwrap();

@@ -93,6 +93,45 @@ fn only_the_newest_rejects_are_kept() {
 }
 
 #[test]
+fn year_long_charges_are_spread_in_steps_that_survive_a_restart() {
+    let charge = |id: u32| {
+        checked(
+            &json!({"type": "charge", "ts": START.0, "until": START.0 + 300 * DAY_MS, "id": id, "kind": "shared", "namespace": "default", "amount": 43.2}),
+        )
+    };
+    let in_months = |books: &Books| {
+        let (snapshot, job) = (books.ledger.snapshot().unwrap(), JobId::of("default", ""));
+        let months: Vec<Time> =
+            (0..12).map(|month| Grain::Month.floor(START + month * 30 * DAY_MS)).collect();
+        let sums = snapshot.job_sums(job, Grain::Month, &months).unwrap();
+        sums.into_iter().flatten().map(|sums| sums.other_charges).collect::<Vec<_>>()
+    };
+    let mut books = limited(|_| {});
+    books
+        .writer
+        .commit(&mut [parcel(&[charge(1)]).seal()], Horizon::LatestEvent, FAR_AHEAD)
+        .unwrap();
+    assert!(in_months(&books).into_iter().sum::<Money>() < money(43.2));
+    let mut restarted = Books::on(books.ledger.clone());
+    restarted.settle();
+    // 0.001 for each ten minutes: two hours of March, and all of April.
+    assert_eq!(in_months(&restarted)[..2], [money(0.012), money(4.32)]);
+    assert_eq!(in_months(&restarted).into_iter().sum::<Money>(), money(43.2));
+}
+
+#[test]
+fn a_commit_settles_only_so_many_blocks_of_many_long_spans() {
+    let spans = (0..400).flat_map(|job| task(&job.to_string(), minute(0), minute(24 * 60), 1.0));
+    let events: Vec<_> =
+        spans.chain([host("host_info", minute(0))]).map(|event| checked(&event)).collect();
+    let mut books = limited(|_| {});
+    books.writer.commit(&mut [parcel(&events).seal()], Horizon::LatestEvent, FAR_AHEAD).unwrap();
+    assert!(books.totals().host_cost < money(14.4) && books.writer.has_chores());
+    books.settle();
+    assert_eq!((books.totals().host_cost, books.cost("7")), (money(14.4), money(0.036)));
+}
+
+#[test]
 fn the_cache_keeps_to_its_budget() {
     let mut books = limited(|limits| limits.cache_bytes = 100_000);
     let hosts: Vec<_> = (0..300)

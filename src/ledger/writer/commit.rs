@@ -40,7 +40,8 @@ pub struct Commit<'a> {
 pub struct Left {
     /// Each with the cutoff, if it has facts to drop.
     pub hosts: Vec<(HostId, Option<Time>)>,
-    pub more_deadlines_are_due: bool,
+    /// Deadlines have come, or spreads are waiting.
+    pub needs_another_commit: bool,
 }
 
 impl<'a> Commit<'a> {
@@ -85,7 +86,7 @@ impl<'a> Commit<'a> {
 
         let mut left = Left::default();
         self.merge_runs(parcels)?;
-        left.more_deadlines_are_due = self.open_due_runs()?;
+        left.needs_another_commit = self.open_due_runs()?;
         let mut errands: Map<HostId, Errand<'_>> =
             chores.into_iter().map(|(host, chore)| (host, chore.into_errand())).collect();
         let fates = self.apply_fates(&mut |host| {
@@ -98,6 +99,7 @@ impl<'a> Commit<'a> {
 
         let mut postings = self.visit(errands, &fates, &mut left)?;
         self.merge_charges_and_notes(parcels, &mut postings)?;
+        left.needs_another_commit |= self.post_spreads(&mut postings)?;
         self.post(postings, parcels)?;
         self.keep_rejects(parcels)?;
         for (name, value) in parcels.iter().flat_map(|parcel| &parcel.positions) {

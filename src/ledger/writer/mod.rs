@@ -5,6 +5,7 @@ mod commit;
 mod forget;
 mod retention;
 mod runs;
+mod spreads;
 mod sums;
 mod sweep;
 
@@ -57,7 +58,7 @@ pub struct Writer {
     /// Only `advance` and dirty blocks are found again after a crash. The rest is asked for anew.
     chores: Map<HostId, Chore>,
     chore_order: VecDeque<HostId>,
-    more_deadlines_are_due: bool,
+    needs_another_commit: bool,
     retention: Option<retention::Pass>,
     needs_probe: bool,
 }
@@ -69,7 +70,7 @@ impl Writer {
             ledger,
             chores: Map::default(),
             chore_order: VecDeque::new(),
-            more_deadlines_are_due: false,
+            needs_another_commit: false,
             retention: None,
             needs_probe: false,
         }
@@ -81,7 +82,7 @@ impl Writer {
 
     /// Whether a commit without events has something to do.
     pub fn has_chores(&self) -> bool {
-        !self.chores.is_empty() || self.more_deadlines_are_due || self.retention.is_some()
+        !self.chores.is_empty() || self.needs_another_commit || self.retention.is_some()
     }
 
     fn chore(&mut self, host: HostId) -> &mut Chore {
@@ -99,7 +100,7 @@ impl Writer {
             self.chore(super::keys::parse(&key)?).advance = true;
         }
         // The horizon is stored by a commit, even if no host is waiting for it.
-        self.more_deadlines_are_due = true;
+        self.needs_another_commit = true;
         Ok(())
     }
 
@@ -167,7 +168,7 @@ impl Writer {
         let (version, left) = done.inspect_err(|_| self.hosts.clear())?;
         self.hosts.make_room(version);
         self.retention = retention;
-        self.more_deadlines_are_due = left.more_deadlines_are_due;
+        self.needs_another_commit = left.needs_another_commit;
         for host in self.chore_order.drain(..taken) {
             self.chores.remove(&host);
         }

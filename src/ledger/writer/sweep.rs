@@ -55,7 +55,7 @@ impl Writer {
             Ok(())
         })?;
         // The horizon is stored by a commit, even if no host is waiting for it.
-        self.more_deadlines_are_due = true;
+        self.needs_another_commit = true;
         Ok(())
     }
 }
