@@ -15,8 +15,12 @@ use tokio::sync::oneshot;
 
 use self::pace::Backfill;
 pub use self::pace::Pace;
+use crate::engine::{RunId, Set, StageId};
 use crate::ledger::{Horizon, Ledger, SealedParcel, Writer};
 pub use crate::ledger::{Parcel, Reject, Source};
+
+/// A commit holds the sums of each run and stage that it touches, however few their events.
+const ROW_WEIGHT_BYTES: usize = 1500;
 
 /// What became of a parcel, once that is durable.
 #[derive(Debug)]
@@ -73,6 +77,8 @@ type Call = Box<dyn FnOnce(&mut Writer, Horizon) + Send>;
 struct State {
     parcels: VecDeque<(SealedParcel, Reply)>,
     weight_bytes: usize,
+    /// The runs and stages that `parcels` name.
+    rows: Set<(RunId, Option<StageId>)>,
     /// When the oldest of `parcels` came.
     waiting_since: Option<Instant>,
     /// Somebody is waiting for an answer, so the next commit should not wait for more parcels.
@@ -144,7 +150,10 @@ impl Intake {
             return Err(state.fault.clone().map_or_else(stopped, SendError::Unavailable));
         }
         let (reply, ticket) = oneshot::channel();
-        state.weight_bytes += parcel.weight_bytes();
+        let runs = parcel.batch.runs.iter().map(|run| (run.id, None));
+        let stages = parcel.batch.stages.keys().map(|(run, stage)| (*run, Some(*stage)));
+        let new_rows = runs.chain(stages).filter(|row| state.rows.insert(*row)).count();
+        state.weight_bytes += parcel.weight_bytes() + new_rows * ROW_WEIGHT_BYTES;
         state.hurry |= parcel.source == Source::Http;
         let is_first = state.waiting_since.is_none();
         state.waiting_since.get_or_insert_with(Instant::now);

@@ -80,6 +80,7 @@ impl Worker {
                 if is_due && self.parcels.is_empty() {
                     (self.parcels, self.replies) = state.parcels.drain(..).unzip();
                     (state.weight_bytes, state.waiting_since, state.hurry) = (0, None, false);
+                    state.rows.clear();
                     calls = std::mem::take(&mut state.calls);
                     stats::QUEUE_BYTES.set(0);
                     self.shared.has_room.notify_all();
