@@ -23,7 +23,7 @@ mod sums;
 mod timeline;
 mod visit;
 
-pub use batch::{Batch, BatchBuilder, HostEvents, RunName};
+pub use batch::{Batch, BatchBuilder};
 pub use cache::Hosts;
 pub use charge::Charge;
 pub use codec::{Damaged, from_row, to_row};
@@ -33,9 +33,11 @@ pub use page::PageId;
 pub use part::{Part, StageTimes, Try};
 pub use postings::{Postings, StageChange};
 pub use run::{Fate, Note, RunFacts};
-pub use sender::{Outcome, Role, Span};
-pub use settings::{Settings, ShareBy, Tariff, TariffId};
-pub use shelf::{Change, Shelf, Shelved};
+pub use sender::{Role, Span};
+#[cfg(test)]
+pub use settings::ShareBy;
+pub use settings::{Settings, Tariff, TariffId};
+pub use shelf::{Shelf, Shelved};
 pub use slot::SlotBill;
 pub use spread::Spread;
 pub use sums::{AttemptCosts, DaySums, HostCosts, JobSums, RunSums, StageSums, Sum, Volumes};

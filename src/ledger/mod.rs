@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 
 pub use self::keys::Grain;
 pub use self::parcel::{Parcel, Reject, SealedParcel, Source};
-pub use self::rows::{Bucket, DayRow, JobRow, RunRow, StageRow, StoredReject};
+pub use self::rows::{DayRow, JobRow, RunRow, StageRow, StoredReject};
 pub use self::settings::{Limits, Options, Retention};
 pub use self::sharing::is_outage;
 pub use self::snapshot::{RunCursor, RunScope, Snapshot};
