@@ -74,6 +74,10 @@ fn an_alerts_link_says_what_changed_and_leads_down_to_the_host_minutes() {
     let fits = "document.querySelector('#numbers').getBoundingClientRect().bottom < innerHeight";
     assert_eq!(browser.evaluate(fits), true);
 
+    browser.evaluate("document.querySelector('select').selectedIndex = 0");
+    browser.follow(".controls button");
+    assert_eq!(browser.texts(".about a"), ["day-14", "bad"]);
+
     browser.follow("#cause a");
     assert_eq!(browser.text("#stages tbody td:first-child"), "scan");
     browser.follow("a[href$='/slots']");
@@ -197,6 +201,7 @@ fn five_thousand_jobs_and_fifteen_hundred_stages_are_searched_sorted_and_paged()
     assert!(daemon.get(&run).len() < 150_000);
     browser.open(&daemon.url(&run));
     assert_eq!(names("stages")[0], "stage-0777");
+    assert_eq!(browser.text(".controls a"), "Host-minutes JSON", "a first run has no baseline");
     assert_eq!(browser.text(".pager span"), "1–50 of 1,500 stages");
     assert_eq!(browser.texts("#timeline .row:not(.axis)").len(), 50);
     browser.search("1500");

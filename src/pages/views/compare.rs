@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::engine::Map;
+use crate::engine::{Map, RunId};
 use crate::http::ApiError;
 use crate::pages::chart::{self, Step, Tone, meter};
 use crate::pages::parts::figure::{self, counted, known};
@@ -13,12 +13,14 @@ use crate::pages::visit::no_such_run;
 use crate::pages::{Address, Page, Visit};
 use crate::report::compare::{Cause, CauseReport, Comparison, Side};
 use crate::report::jobs::usual_baseline;
-use crate::report::run::RunSummary;
+use crate::report::run::{RunStatus, RunSummary};
+use crate::report::runs::RunFilter;
 use crate::report::stage::StageReport;
 use crate::text;
 use crate::units::Money;
 
 const STAGES: usize = 10;
+const OTHER_BASELINES: usize = 30;
 
 pub fn compare(visit: &Visit) -> Result<Page, ApiError> {
     let unnamed = || {
@@ -50,12 +52,12 @@ pub fn compare(visit: &Visit) -> Result<Page, ApiError> {
             }
         }
     };
-    let about = html! { (side("Baseline", before)) (side("This run", after)) a href=(Address::comparison(&after.id, &before.id)) { "Swap" } };
+    let about = html! { (side("Baseline", before)) (side("This run", after)) };
 
     let is_about_these =
         |one: &crate::alert::Alert| one.run_id == after.id && one.baseline_run_id == before.id;
     let body = html! {
-        (heading(parts::run::trail(after), verdict(visit, &comparison), about, html! {}))
+        (heading(parts::run::trail(after), verdict(visit, &comparison), about, other_baselines(visit, before, after, run)?))
         @for one in visit.alerts().filter(is_about_these) { (alert::banner(visit, &one)) }
         div.pair { (first_cause(visit, &comparison)) (waterfall(visit, &comparison)) }
         (four_numbers(before, after))
@@ -67,6 +69,32 @@ pub fn compare(visit: &Visit) -> Result<Page, ApiError> {
         format!("{}/{}: {} against {}", after.namespace, after.job, after.run, before.run),
         body,
     ))
+}
+
+/// Offers the runs that started just before this one.
+fn other_baselines(
+    visit: &Visit,
+    baseline: &RunSummary,
+    run: &RunSummary,
+    id: RunId,
+) -> anyhow::Result<Markup> {
+    let filter =
+        RunFilter { namespaces: Some(vec![&run.namespace]), job: Some(&run.job), run: None };
+    let earlier = filter.page(&visit.snapshot, Some((run.started_at, id)), OTHER_BASELINES)?.runs;
+    let unlisted = earlier.iter().all(|one| one.id != baseline.id).then_some(baseline);
+    Ok(visit.here.without(&["baseline"]).form(html! {
+        div.controls.minor {
+            select name="baseline" aria-label="Baseline" {
+                @for one in earlier.iter().chain(unlisted) {
+                    option value=(one.id) selected[one.id == baseline.id] {
+                        (figure::date(one.started_at, "%a %b %-d, %R")) " · " (visit.currency.amount(one.cost))
+                        @if one.status != RunStatus::Succeeded { " · " (one.status.label()) }
+                    }
+                }
+            }
+            button.button { "Change baseline" }
+        }
+    }))
 }
 
 fn verdict(visit: &Visit, comparison: &Comparison) -> Markup {

@@ -59,7 +59,7 @@ fn lag(visit: &Visit) -> Markup {
         app.intake.caught_up() && (horizon.0 == 0 || visit.now - horizon <= USUAL_LAG_MS);
     let note = html! {
         @if horizon.0 == 0 { "Nothing is billed yet." } @else { "Billed up to " (text::time(horizon)) "." }
-        @if let Some(kafka) = kafka { " Kafka is " (text::duration(kafka.lag_seconds.get())) " ahead." }
+        @if let Some(kafka) = kafka { " Kafka lag: " (text::duration(kafka.lag_seconds.get())) "." }
     };
     check("Lag", is_current, if is_current { "Up to date" } else { "Catching up" }, note)
 }

@@ -11,6 +11,7 @@ use crate::pages::parts::{self, alert, card, heading, name, panel, short_name};
 use crate::pages::visit::no_such_run;
 use crate::pages::{Address, Page, Visit};
 use crate::report::insight::{Dataset, Depth, Insight};
+use crate::report::jobs::usual_baseline;
 use crate::report::run::{CapacityUse, OutputStorage};
 use crate::text;
 use crate::units::Money;
@@ -25,14 +26,16 @@ pub fn run(visit: &Visit) -> Result<Page, ApiError> {
     let insight = Insight::read(&visit.snapshot, id, &visit.app.config, Depth::Timeline)?
         .ok_or_else(no_such_run)?;
     let run = &insight.report.summary;
-    let has_others = visit.jobs().any(|(job, _)| job.id == id.job && job.runs > 1);
+    let baseline = usual_baseline(&visit.snapshot, id, &visit.app.config.alerts)?;
     let about = html! {
         span { (parts::run::status(run)) }
         span { "Started " (text::time(run.started_at)) }
         @if let Some(version) = &run.version { span { "Version " (name(version)) } }
     };
     let controls = html! {
-        @if has_others { a.button href=(Address::new("compare").with("run", &run.id)) { "Compare with baseline" } }
+        @if let Some(baseline) = baseline {
+            a.button href=(Address::comparison(&baseline.to_string(), &run.id)) { "Compare with baseline" }
+        }
         a.button href=(Address::new(format!("runs/{id}/slots"))) { "Host-minutes" }
         a.button href=(Address::new(format!("api/v1/runs/{id}"))) { "JSON" }
     };
@@ -121,22 +124,18 @@ fn uses(visit: &Visit, insight: &Insight) -> Markup {
         .map(|(tone, label, amount)| (tone, label, amount, String::new()))
         .collect();
     let idle = fraction(run.idle_worker_cost, run.cost).filter(|idle| *idle >= MOSTLY_IDLE);
-    let lone = || {
-        insight
-            .report
-            .stages
-            .iter()
-            .filter(|stage| stage.attempts == 1)
-            .filter_map(|stage| stage.waiting_cost)
-            .filter(|cost| *cost > Money::ZERO)
-    };
+    let alone = insight
+        .single_task
+        .as_ref()
+        .filter(|alone| alone.waiting_cost > run.cost.times(NOTABLE_WAIT));
     let content = html! {
         (chart::split(&parts, &visit.currency))
-        @if let Some(idle) = idle {
+        @if idle.is_some() || alone.is_some() {
             p.finding {
-                b { (figure::percent(idle)) " of the cost is idle workers." }
-                @if lone().sum::<Money>() > run.cost.times(NOTABLE_WAIT) {
-                    " " (visit.currency.amount(lone().sum())) " went on waiting for " (counted(lone().count(), "single-task stage")) "."
+                @if let Some(idle) = idle { b { (figure::percent(idle)) " of the cost is idle workers. " } }
+                @if let Some(alone) = alone {
+                    (visit.currency.amount(alone.waiting_cost)) " (" (figure::share(alone.waiting_cost, run.cost))
+                    ") went on waiting for a single task, " (text::duration(alone.seconds)) " in all."
                 }
             }
         }
