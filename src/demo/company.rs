@@ -80,15 +80,15 @@ pub fn events(began: Time, span: Range<Time>) -> Events {
 /// The alert that is firing: yesterday's release lost its date filter, and scans 40 days for one.
 fn click_rollup(events: &mut Events, turn: Turn) {
     let (version, days, tasks, minutes) =
-        if turn.number >= -1 { ("v42", 40.0, 64, 14.0) } else { ("v41", 1.0, 8, 4.0) };
+        if turn.number >= -1 { ("v42", 40.0, 192, 26.0) } else { ("v41", 1.0, 32, 4.0) };
     let scan = Stage::new("scan clicks", tasks, minutes);
     let dataset = Some("s3://lake/clicks");
     let stages = [
         Stage { dataset, input: 180.0 * days, shuffle: 22.0, ..scan },
-        Stage { shuffle: 6.0, ..Stage::new("join campaigns", 8, 3.0) },
+        Stage { shuffle: 6.0, ..Stage::new("join campaigns", 32, 3.0) },
         Stage { output: 4.5, ..Stage::new("write rollup", 8, 1.5) },
     ];
-    application(turn.run(events, "ads", "click-rollup"), turn.start, version, &stages);
+    application(turn.run(events, "ads", "click-rollup"), turn.start, version, 16, &stages);
 }
 
 /// Rebuilds in full once a week, which pages nobody. For two days it read its source three times.
@@ -104,7 +104,7 @@ fn index_build(events: &mut Events, turn: Turn) {
     let mut stages = vec![Stage { dataset, input: 400.0 * full, shuffle: 30.0, ..scan }; reads];
     stages.push(Stage { shuffle: 25.0, ..Stage::new("invert", 8, 7.0) });
     stages.push(Stage { output: 18.0, ..Stage::new("merge segments", 1, 6.0) });
-    application(turn.run(events, "search", "index-build"), turn.start, version, &stages);
+    application(turn.run(events, "search", "index-build"), turn.start, version, 4, &stages);
 }
 
 /// Five days ago one hot key kept its executors waiting: the cost doubled, and the ratio did not.
@@ -115,7 +115,7 @@ fn log_compaction(events: &mut Events, turn: Turn) {
         Stage { dataset, input: 250.0, shuffle: 90.0, ..Stage::new("read logs", 8, 6.0) },
         Stage { straggler_minutes, output: 60.0, ..Stage::new("sort by service", 8, 8.0) },
     ];
-    application(turn.run(events, "platform", "log-compaction"), turn.start, "1.4", &stages);
+    application(turn.run(events, "platform", "log-compaction"), turn.start, "1.4", 4, &stages);
 }
 
 /// A workflow on spot hosts, which loses a task now and then. Three days ago it failed.

@@ -4,7 +4,6 @@ use super::script::{Attempt, Run, Size, gib, host_up, name};
 use crate::event::{Capacity, Counter, Counters, Kind, Status};
 use crate::units::{MINUTE_MS, SECOND_MS, Time};
 
-const EXECUTORS: usize = 4;
 const SLOTS_PER_EXECUTOR: usize = 2;
 const EXECUTOR: Size = Size::new(32.0, 224.0);
 const TASK: Size = Size::new(EXECUTOR.cpus / SLOTS_PER_EXECUTOR as f64, 0.0);
@@ -29,15 +28,21 @@ impl Stage {
     }
 }
 
-pub fn application(mut run: Run, start: Time, version: &'static str, stages: &[Stage]) {
+pub fn application(
+    mut run: Run,
+    start: Time,
+    version: &'static str,
+    hosts: usize,
+    stages: &[Stage],
+) {
     run.start(start, version);
     let executors: Vec<(String, String)> =
-        (1..=EXECUTORS).map(|number| (run.own_host(number), number.to_string())).collect();
+        (1..=hosts).map(|number| (run.own_host(number), number.to_string())).collect();
     let (traffic, read) = (run.about(1.0, 0.08), run.about(1.0, 0.05));
     let mut now = start + 40 * SECOND_MS;
     let mut busy_ms = 0;
     for (place, stage) in stages.iter().enumerate() {
-        let mut free_at = [now; EXECUTORS * SLOTS_PER_EXECUTOR];
+        let mut free_at = vec![now; hosts * SLOTS_PER_EXECUTOR];
         let each = |whole: f64| gib(whole * traffic / stage.tasks as f64);
         for task in 0..stage.tasks {
             let slot = task % free_at.len();

@@ -267,6 +267,8 @@ fn a_token_limited_to_a_namespace_learns_nothing_of_the_others() {
             "{path}"
         );
     }
+    let slot = get("team", &format!("{own}/slots")).json::<Value>().unwrap()["slots"][0].clone();
+    assert_eq!((&slot["neighbour_count"], &slot["neighbours"]), (&json!(1), &json!([])));
     let hidden = ["", "/slots", "/compare"].map(|below| format!("/api/v1/runs/{run}{below}"));
     for path in hidden
         .into_iter()

@@ -85,12 +85,15 @@ fn directions(app: &App) -> String {
     format!(
         "\njobtab is running on {HISTORY_DAYS} days of simulated history, and a live stream.\n\
          One alert is firing: {}/{job} reads {:.0}x as much for the same result.\n\n\
-         In another terminal:\n{}\n\
+         Open {url}/ in a browser. The alert links to\n{url}/compare?baseline={}&run={}\n\n\
+         Or, in another terminal:\n{}\n\
          For Prometheus: {url}/metrics\n\
          The API:        {url}/api/v1/alerts\n\n\
          Ctrl-C stops it, and nothing is kept.",
         alert.namespace,
         alert.factor,
+        alert.baseline_run_id,
+        alert.run_id,
         commands.map(line).concat(),
     )
 }

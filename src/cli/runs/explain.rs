@@ -124,13 +124,12 @@ fn minutes(slots: &[&SlotReport]) -> Table {
 fn neighbours(slot: &SlotReport) -> String {
     let describe = |neighbour: &Neighbour| {
         let name = neighbour.namespace.as_deref().zip(neighbour.job.as_deref());
-        let name =
-            name.map_or("another team".to_owned(), |(namespace, job)| job_name(namespace, job));
+        let name = name.map(|(namespace, job)| job_name(namespace, job)).unwrap_or_default();
         let share = slot.share.map(|_| percent(neighbour.cost.units() / slot.host_cost.units()));
         format!("{name} {}", share.unwrap_or_default())
     };
     let named = slot.neighbours.iter().take(NEIGHBOURS_NAMED).map(describe);
-    let more = slot.neighbour_count.checked_sub(NEIGHBOURS_NAMED).filter(|more| *more > 0);
-    let all = named.chain(more.map(|more| format!("{more} more"))).join(", ");
+    let more = Some(slot.neighbour_count - named.len()).filter(|more| *more > 0);
+    let all = named.chain(more.map(|more| format!("{more} not shown"))).join(", ");
     if all.is_empty() { "none".to_owned() } else { all }
 }

@@ -147,7 +147,7 @@ fn caveats(report: &RunReport) -> Vec<String> {
     let plain = [
         (
             run.status == RunStatus::Running,
-            "It has not reported an end, so its figures may still grow.",
+            "It has no end: either it is still going, or its log stops early.",
         ),
         (
             run.status == RunStatus::Unknown,

@@ -55,7 +55,7 @@ pub struct SlotReport {
     pub idle_worker_cost: Money,
     pub held_core_seconds: f64,
     pub neighbour_count: usize,
-    /// The dearest few.
+    /// The dearest few, without those that the viewer may not see.
     pub neighbours: Vec<Neighbour>,
 }
 
@@ -66,7 +66,6 @@ pub struct UnitPrices {
     pub gpu_hour: f64,
 }
 
-/// The names are null for one whose namespace the viewer may not see.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Neighbour {
     pub id: Option<String>,
@@ -127,6 +126,7 @@ impl SlotPage {
                 let Neighbour { cost, held_core_seconds, .. } = *neighbour;
                 *neighbour = Neighbour { cost, held_core_seconds, ..names.clone() };
             }
+            slot.neighbours.retain(|neighbour| neighbour.id.is_some());
             slots.push(slot);
         }
         Ok(SlotPage { slots, complete: footprint.is_whole, next })
