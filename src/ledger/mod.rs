@@ -2,6 +2,7 @@
 
 mod backup;
 mod digest;
+mod format;
 mod keys;
 mod parcel;
 mod rows;

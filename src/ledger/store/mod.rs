@@ -9,11 +9,9 @@ use serde::de::DeserializeOwned;
 
 pub use self::postgres::{DatabaseError, Postgres};
 pub use self::sqlite::Sqlite;
+use super::format::Migration;
 use super::keys::{self, Key, KeyPart};
 use crate::engine::{from_row, to_row};
-
-/// The version of everything that is stored. See docs/stability.md before changing it.
-pub const FORMAT: u32 = 1;
 
 macro_rules! tables {
     ($($table:ident = $name:literal,)*) => {
@@ -70,6 +68,9 @@ pub trait Store: Send + Sync {
 
     /// Whether other processes write too, so that a cached host may be stale.
     fn is_shared(&self) -> bool;
+
+    /// If the store has format `from`, takes it to the next, in one commit under the write lock.
+    fn migrate(&self, from: u32, migration: Migration) -> Result<()>;
 }
 
 pub trait Read: Send + Sync {

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 
-use super::{Changes, FORMAT, Read, Scan, Store, Table, Write};
+use super::{Changes, Read, Scan, Store, Table, Write};
+use crate::ledger::format::{self, FORMAT, MIGRATIONS, Migration};
 use crate::ledger::keys::Key;
 
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"jtab");
@@ -35,6 +36,15 @@ struct Transaction<'a> {
 fn is_bulky(table: Table) -> bool {
     use Table::*;
     matches!(table, Tariffs | Rejects | HostHistories | ShortSpans | Reports | Receipts)
+}
+
+/// Makes the tables that are missing, and notes the format.
+fn schema(format: u32) -> String {
+    let tables = Table::ALL.iter().map(|table| {
+        let (name, layout) = (table.name(), if is_bulky(*table) { "" } else { "WITHOUT ROWID" });
+        format!("CREATE TABLE IF NOT EXISTS {name} (key BLOB PRIMARY KEY NOT NULL, value BLOB NOT NULL) {layout};")
+    });
+    tables.chain([format!("PRAGMA user_version = {format};")]).collect()
 }
 
 fn explain(error: rusqlite::Error, path: &Path) -> anyhow::Error {
@@ -67,16 +77,23 @@ impl Sqlite {
     /// Unless `durable`, a power cut may damage the file.
     pub fn open(folder: &Path, durable: bool) -> Result<Sqlite> {
         let store = Sqlite { durable, lock: Some(lock(folder)?), ..Sqlite::at(folder) };
-        if !store.path.exists() || !store.check(CHECK_WHOLE_UP_TO_BYTES)? {
+        if store.check(CHECK_WHOLE_UP_TO_BYTES)?.is_none() {
             store.create().map_err(|error| explain(error, &store.path))?;
         }
+        format::upgrade(&store, MIGRATIONS)?;
         Ok(store)
     }
 
     pub fn open_to_read(folder: &Path) -> Result<Sqlite> {
         let store = Sqlite::at(folder);
-        let is_ledger = store.path.exists() && store.check(0)?;
-        ensure!(is_ledger, "there is no ledger in {}; check --data-dir", folder.display());
+        let (format, folder) = (store.check(0)?, folder.display());
+        let format =
+            format.with_context(|| format!("there is no ledger in {folder}; check --data-dir"))?;
+        ensure!(
+            format == i64::from(FORMAT),
+            "the ledger in {folder} has the older format {format}; `jobtab serve` upgrades it, and \
+             the jobtab that wrote it can back it up first"
+        );
         Ok(store)
     }
 
@@ -109,24 +126,23 @@ impl Sqlite {
         Ok(connection)
     }
 
-    /// Looks at the file without changing it. False if it is still empty.
-    fn check(&self, whole_up_to_bytes: u64) -> Result<bool> {
+    /// Looks at the file without changing it. Gives its format, unless it is missing or empty.
+    fn check(&self, whole_up_to_bytes: u64) -> Result<Option<i64>> {
+        if !self.path.exists() {
+            return Ok(None);
+        }
         let explain = |error| explain(error, &self.path);
         let connection = self.connect(false).map_err(explain)?;
         let number =
             |sql| connection.query_row(sql, [], |row| row.get::<_, i64>(0)).map_err(explain);
         if number("SELECT count(*) FROM sqlite_schema")? == 0 {
-            return Ok(false);
+            return Ok(None);
         }
         let path = self.path.display();
         let is_ours = number("PRAGMA application_id")? == i64::from(APPLICATION_ID);
         ensure!(is_ours, "{path} is not a jobtab ledger; choose another --data-dir");
         let format = number("PRAGMA user_version")?;
-        ensure!(
-            format <= i64::from(FORMAT),
-            "{path} has format {format}, and this jobtab reads up to {FORMAT}; it was left as it \
-             is, so use a newer jobtab"
-        );
+        format::check_known(format, &path)?;
         if fs::metadata(&self.path)?.len() <= whole_up_to_bytes {
             let found =
                 connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
@@ -137,21 +153,14 @@ impl Sqlite {
                  backup"
             );
         }
-        Ok(true)
+        Ok(Some(format))
     }
 
     fn create(&self) -> rusqlite::Result<()> {
-        let tables = Table::ALL.iter().map(|table| {
-            let layout = if is_bulky(*table) { "" } else { "WITHOUT ROWID" };
-            let name = table.name();
-            format!(
-                "CREATE TABLE {name} (key BLOB PRIMARY KEY NOT NULL, value BLOB NOT NULL) {layout};"
-            )
-        });
         let connection = self.connect(true)?;
         connection.execute_batch(&format!(
-            "BEGIN; {} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; COMMIT;",
-            tables.collect::<String>()
+            "BEGIN; {} PRAGMA application_id = {APPLICATION_ID}; COMMIT;",
+            schema(FORMAT)
         ))?;
         self.writer.lock().push(connection);
         Ok(())
@@ -181,6 +190,18 @@ impl Store for Sqlite {
 
     fn is_shared(&self) -> bool {
         false
+    }
+
+    fn migrate(&self, from: u32, migration: Migration) -> Result<()> {
+        let (write, mut changes) = (Box::new(self.begin(true)?), Changes::default());
+        let format: u32 = write
+            .with(|connection| connection.query_row("PRAGMA user_version", [], |row| row.get(0)))?;
+        if format != from {
+            return Ok(());
+        }
+        write.with(|connection| connection.execute_batch(&schema(from + 1)))?;
+        migration(&*write, &mut changes)?;
+        write.commit(changes)
     }
 }
 

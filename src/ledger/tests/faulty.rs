@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 
+use crate::ledger::format::Migration;
 use crate::ledger::keys::Key;
 use crate::ledger::store::{Changes, Read, Scan, Store, Table, Write};
 
@@ -46,6 +47,10 @@ impl Store for Faulty<Arc<dyn Store>> {
 
     fn is_shared(&self) -> bool {
         self.is_shared
+    }
+
+    fn migrate(&self, from: u32, migration: Migration) -> Result<()> {
+        self.inner.migrate(from, migration)
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use super::format::{FORMAT, Migration, upgrade};
+use super::store::Changes;
 use super::*;
 
 /// Each format has a folder: the `events` that were imported, the `ledger` that they made, and the
@@ -37,7 +39,7 @@ fn assert_has_all_of(found: &Value, then: &Value) {
 
 #[test]
 fn every_format_opens_whole_and_takes_more_events() {
-    for format in 1..=store::FORMAT {
+    for format in 1..=FORMAT {
         let (mut books, _folder) = open(format);
         let then: Value = serde_json::from_slice(&unpacked(format, "figures.json.zst")).unwrap();
         assert_has_all_of(
@@ -90,22 +92,22 @@ fn write_the_fixture_of_the_current_format() {
 
     let copy = tempfile::tempdir().unwrap();
     books.ledger.back_up(copy.path()).unwrap();
-    std::fs::create_dir_all(fixture(store::FORMAT, "")).unwrap();
+    std::fs::create_dir_all(fixture(FORMAT, "")).unwrap();
     let figures = serde_json::json!({"runs": books.reports(), "totals": books.totals()});
     for (name, bytes) in [
         ("ledger.sqlite.zst", std::fs::read(Sqlite::file_in(copy.path())).unwrap()),
         ("events.json.zst", serde_json::to_vec(&events).unwrap()),
         ("figures.json.zst", serde_json::to_vec(&figures).unwrap()),
     ] {
-        let file = std::fs::File::create_new(fixture(store::FORMAT, name))
-            .expect("fixtures are never replaced");
+        let file =
+            std::fs::File::create_new(fixture(FORMAT, name)).expect("fixtures are never replaced");
         zstd::stream::copy_encode(bytes.as_slice(), file, 19).unwrap();
     }
 }
 
 #[test]
 fn a_newer_or_damaged_ledger_is_refused_untouched() {
-    let whole = unpacked(store::FORMAT, "ledger.sqlite.zst");
+    let whole = unpacked(FORMAT, "ledger.sqlite.zst");
     let changed = |at: std::ops::Range<usize>, byte: u8| {
         let mut bytes = whole.clone();
         bytes[at].fill(byte);
@@ -124,4 +126,57 @@ fn a_newer_or_damaged_ledger_is_refused_untouched() {
         assert!(format!("{error:#}").contains(cause), "{error:#}");
         assert!(std::fs::read(Sqlite::file_in(folder.path())).unwrap() == bytes);
     }
+}
+
+/// The migrations of a later jobtab. Those that exist today have nothing left to do.
+fn with_later(later: &[Migration]) -> Vec<Migration> {
+    [format::MIGRATIONS, later].concat()
+}
+
+fn tally(read: &dyn Read) -> Vec<u8> {
+    read.get(Table::Meta, b"tally").unwrap().unwrap_or_default()
+}
+
+fn add_to_the_tally(read: &dyn Read, changes: &mut Changes) -> Result<()> {
+    changes.put(Table::Meta, b"tally".to_vec(), [tally(read), b"|".to_vec()].concat());
+    Ok(())
+}
+
+/// Fails with what it finds.
+fn report_the_tally(read: &dyn Read, changes: &mut Changes) -> Result<()> {
+    add_to_the_tally(read, changes)?;
+    anyhow::bail!("the tally is {}", tally(read).len())
+}
+
+#[test]
+fn a_migration_runs_once_and_one_that_fails_leaves_no_trace() {
+    let (store, _folder) = empty_store();
+    let failure = |later| format!("{:#}", upgrade(&*store, &with_later(later)).unwrap_err());
+    let stays_at = |format, tally| {
+        format!("cannot upgrade the ledger, which stays at format {format}: the tally is {tally}")
+    };
+    let (broken, mended): (&[Migration], &[Migration]) =
+        (&[report_the_tally], &[add_to_the_tally, report_the_tally]);
+    assert_eq!([failure(broken), failure(broken)], [stays_at(FORMAT, 0), stays_at(FORMAT, 0)]);
+
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| upgrade(&*store, &with_later(&mended[..1])).unwrap());
+        }
+    });
+    assert_eq!(failure(mended), stays_at(FORMAT + 1, 1));
+    if store.is_shared() {
+        let refusal = store.write().err().unwrap().to_string();
+        assert!(refusal.contains("use a newer jobtab"), "{refusal}");
+    }
+}
+
+#[test]
+fn an_older_ledger_is_not_read_without_its_upgrade() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut bytes = unpacked(FORMAT, "ledger.sqlite.zst");
+    bytes[63] -= 1;
+    std::fs::write(Sqlite::file_in(folder.path()), bytes).unwrap();
+    let error = Ledger::inspect(folder.path(), Options::default()).err().unwrap().to_string();
+    assert!(error.contains("has the older format"), "{error}");
 }

@@ -53,9 +53,9 @@ impl Failure {
     /// Whether the server is away, as opposed to refusing this client.
     pub fn is_outage(&self) -> bool {
         let Failure::Database(error) = self else { return true };
-        // The classes of connection failures, lack of resources, and shutdown or start-up.
+        // The classes of connection failures, lack of resources, shutdown or start-up; a busy lock.
         if let Some(state) = error.code() {
-            return ["08", "53", "57"].iter().any(|class| state.code().starts_with(class));
+            return ["08", "53", "57", "55P03"].iter().any(|class| state.code().starts_with(class));
         }
         let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref());
         // A certificate that is not trusted comes as invalid data.

@@ -17,7 +17,8 @@ use tokio_postgres::types::ToSql;
 use self::address::Address;
 use self::connection::{Connection, Failure, wait};
 use self::stats::{Phase, Stopwatch};
-use super::{Changes, FORMAT, Read, Scan, Store, Table, Write};
+use super::{Changes, Read, Scan, Store, Table, Write};
+use crate::ledger::format::{self, FORMAT, MIGRATIONS, Migration};
 use crate::ledger::keys::Key;
 
 const IDLE_CONNECTIONS: usize = 4;
@@ -67,27 +68,26 @@ struct Transaction<'a> {
 impl Postgres {
     /// Makes the tables if there are none.
     pub fn open(url: &str) -> Result<Postgres> {
+        Postgres::connect(url, true)
+    }
+
+    pub fn open_existing(url: &str) -> Result<Postgres> {
+        Postgres::connect(url, false)
+    }
+
+    fn connect(url: &str, may_create: bool) -> Result<Postgres> {
         let store = Postgres { address: Address::parse(url)?, idle: Mutex::default() };
         // Of several instances that start together, one makes the tables.
         let lock = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({SCHEMA_LOCK})"
         );
-        let mut schema = store.begin(&lock)?;
-        if !schema.has_tables()? {
-            schema.with(|connection| connection.run(&create_tables()))?;
+        let creation = store.begin(&lock)?;
+        if !creation.has_tables()? {
+            ensure!(may_create, "there is no ledger in {}; check the URL", store.address);
+            creation.with(|connection| connection.run(&schema(FORMAT)))?;
         }
-        schema.check_format()?;
-        schema.finish()?;
-        drop(schema);
-        Ok(store)
-    }
-
-    pub fn open_existing(url: &str) -> Result<Postgres> {
-        let store = Postgres { address: Address::parse(url)?, idle: Mutex::default() };
-        let schema = store.begin(BEGIN_READ)?;
-        ensure!(schema.has_tables()?, "there is no ledger in {}; check the URL", store.address);
-        schema.check_format()?;
-        drop(schema);
+        creation.of_known_format()?.finish()?;
+        format::upgrade(&store, MIGRATIONS)?;
         Ok(store)
     }
 
@@ -135,29 +135,31 @@ impl Postgres {
         let mut write = self.begin(BEGIN_WRITE)?;
         stopwatch.switch(Phase::Working);
         write.stopwatch = Some(stopwatch);
-        // A newer instance may have moved the ledger on since this one started.
-        write.check_format()?;
-        Ok(write)
+        write.of_known_format()
     }
 }
 
-fn create_tables() -> String {
+/// Makes the tables that are missing, and notes the format.
+fn schema(format: u32) -> String {
     // Room in each page lets an update skip the index. Large values come compressed already.
     let tables = Table::ALL.iter().map(|table| {
         let name = table.name();
         format!(
-            "CREATE TABLE jobtab_{name} (key bytea PRIMARY KEY, value bytea NOT NULL)
+            "CREATE TABLE IF NOT EXISTS jobtab_{name} (key bytea PRIMARY KEY, value bytea NOT NULL)
                 WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.05);
              ALTER TABLE jobtab_{name} ALTER value SET STORAGE EXTERNAL;"
         )
     });
-    let format = format!("CREATE TABLE jobtab_format AS SELECT {FORMAT}::bigint AS format");
+    let format = format!(
+        "CREATE TABLE IF NOT EXISTS jobtab_format (format bigint NOT NULL);
+         DELETE FROM jobtab_format; INSERT INTO jobtab_format VALUES ({format})"
+    );
     tables.chain([format]).collect()
 }
 
 impl Store for Postgres {
     fn read(&self) -> Result<Box<dyn Read + '_>> {
-        Ok(Box::new(self.begin(BEGIN_READ)?))
+        Ok(Box::new(self.begin(BEGIN_READ)?.of_known_format()?))
     }
 
     fn write(&self) -> Result<Box<dyn Write + '_>> {
@@ -166,6 +168,16 @@ impl Store for Postgres {
 
     fn is_shared(&self) -> bool {
         true
+    }
+
+    fn migrate(&self, from: u32, migration: Migration) -> Result<()> {
+        let (write, mut changes) = (Box::new(self.begin(BEGIN_WRITE)?), Changes::default());
+        if write.format()? != i64::from(from) {
+            return Ok(());
+        }
+        write.with(|connection| connection.run(&schema(from + 1)))?;
+        migration(&*write, &mut changes)?;
+        write.commit(changes)
     }
 }
 
@@ -191,17 +203,16 @@ impl Transaction<'_> {
             .is_empty())
     }
 
-    fn check_format(&self) -> Result<()> {
-        for row in self.query("SELECT format FROM jobtab_format".into(), &[])? {
-            let format: i64 = row.try_get(0)?;
-            ensure!(
-                format <= i64::from(FORMAT),
-                "the ledger in {} has format {format}, and this jobtab reads up to {FORMAT}; it was \
-                 left as it is, so use a newer jobtab",
-                self.store.address
-            );
-        }
-        Ok(())
+    fn format(&self) -> Result<i64> {
+        let rows = self.query("SELECT max(format) FROM jobtab_format".into(), &[])?;
+        Ok(rows[0].try_get(0)?)
+    }
+
+    /// A newer instance may move the ledger on at any time, so each transaction looks.
+    fn of_known_format(self) -> Result<Self> {
+        let place = format!("the ledger in {}", self.store.address);
+        format::check_known(self.format()?, &place)?;
+        Ok(self)
     }
 
     /// All statements are under way at once.
