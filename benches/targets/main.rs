@@ -9,6 +9,7 @@ pub mod support;
 
 pub mod topic;
 
+mod cluster;
 mod costs;
 mod files;
 mod flink;
@@ -38,6 +39,9 @@ fn main() {
         return println!("This is a benchmark: cargo bench --bench targets -- --help");
     }
     let options = &Options::parse();
+    if options.cluster {
+        return cluster::measure(options);
+    }
     let mut table = Table::default();
 
     // Idling is measured in CPU time, so its two minutes also serve the work that is not timed.

@@ -34,6 +34,9 @@ pub struct Options {
     /// Which rows to measure [default: all]
     #[arg(long, value_delimiter = ',')]
     rows: Vec<Rows>,
+    /// Measure instances on a PostgreSQL ledger instead, for docs/scaling.md
+    #[arg(long, conflicts_with = "rows")]
+    pub cluster: bool,
     /// How many turns each contender takes
     #[arg(long, default_value = "3")]
     repeats: NonZeroUsize,

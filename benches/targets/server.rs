@@ -15,7 +15,7 @@ use crate::usage::Usage;
 const BUSY_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Server {
-    process: Process,
+    pub process: Process,
     url: String,
     pub started: Instant,
 }
