@@ -9,6 +9,9 @@ use super::survey::Survey;
 
 /// Events take a moment to commit, so a ledger this fresh counts as caught up.
 const CAUGHT_UP_WITHIN: Duration = Duration::from_secs(3);
+/// So does one whose lag has stayed below this for twice as long. A large fleet's commits take
+/// seconds, and it must not go without alerts for that.
+const STEADY_WITHIN: Duration = Duration::from_secs(60);
 const MOST_SURVEYS: usize = 64;
 
 /// The offsets among `held` that the ledger lacks.
@@ -21,13 +24,15 @@ pub struct Lag {
     started: Instant,
     /// The ledger holds all that was in the topic at this time.
     whole_at: Option<Instant>,
+    /// Since when the lag has been short of `STEADY_WITHIN`, but not caught up.
+    trailing_since: Option<Instant>,
     /// Surveys that the ledger has yet to reach, oldest first.
     ahead: VecDeque<(Instant, Survey)>,
 }
 
 impl Lag {
     pub fn new(now: Instant) -> Lag {
-        Lag { started: now, whole_at: None, ahead: VecDeque::new() }
+        Lag { started: now, whole_at: None, trailing_since: None, ahead: VecDeque::new() }
     }
 
     pub fn add_survey(&mut self, taken: Instant, survey: Survey) {
@@ -58,7 +63,11 @@ impl Lag {
         now - self.whole_at.unwrap_or(self.started)
     }
 
-    pub fn is_behind(&self, now: Instant) -> bool {
-        self.whole_at.is_none() || self.duration(now) > CAUGHT_UP_WITHIN
+    pub fn is_behind(&mut self, now: Instant) -> bool {
+        let lag = self.whole_at.map_or(Duration::MAX, |at| now - at);
+        let is_trailing = (CAUGHT_UP_WITHIN..STEADY_WITHIN).contains(&lag);
+        self.trailing_since = self.trailing_since.or(Some(now)).filter(|_| is_trailing);
+        let is_steady = self.trailing_since.is_some_and(|since| now - since >= 2 * STEADY_WITHIN);
+        lag >= CAUGHT_UP_WITHIN && !is_steady
     }
 }

@@ -90,6 +90,19 @@ fn a_ledger_that_keeps_pace_is_caught_up_without_ever_reaching_the_end() {
 }
 
 #[test]
+fn a_steady_lag_of_ten_seconds_counts_as_caught_up_after_two_minutes() {
+    let second = clock();
+    let mut lag = Lag::new(second(0));
+    for now in 1..200 {
+        lag.add_survey(second(now), survey(1, &[Some(0..now as i64)]));
+        lag.advance(&BTreeMap::from([(0, at(1, now as i64 - 10))]));
+        // The first survey is reached at second 11.
+        assert_eq!(lag.is_behind(second(now)), now < 11 + 120, "at second {now}");
+    }
+    assert!(lag.is_behind(second(250)), "a lag of a minute is not steady");
+}
+
+#[test]
 fn one_unread_or_leaderless_partition_keeps_the_ledger_behind() {
     let second = clock();
     let mut lag = Lag::new(second(0));

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::harness::stream::{assert_undisturbed, json_lines, messy, two_weeks_and_a_bad_run};
 use crate::harness::{Alertmanager, Kafka, Postgres, wait_until_caught_up};
-use crate::support::{Daemon, http, try_get, wait_until};
+use crate::support::{Daemon, eventually, http, try_get, wait_until};
 
 const TOPIC: &str = "cluster";
 const WRITERS: &str = "SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -141,9 +141,42 @@ fn three_instances_in_chaos_keep_the_ledger_of_one_in_peace() {
         assert_eq!(instance.metric("jobtab_kafka_gaps_total", &[]), Some(0.0));
         assert_eq!(instance.metric("jobtab_kafka_other_ledgers", &[]), Some(0.0));
     }
-    let holds_the_alert = |alertmanager: &Alertmanager| {
-        let alerts = alertmanager.alerts();
-        alerts.len() == 1 && alerts[0]["labels"]["alertname"] == "JobReadRatioDoubled"
-    };
-    wait_until("Alertmanager to hold one alert", || holds_the_alert(&alertmanager));
+    assert_eq!(the_one_alert(&alertmanager)["labels"]["alertname"], "JobReadRatioDoubled");
+}
+
+#[track_caller]
+fn the_one_alert(alertmanager: &Alertmanager) -> Value {
+    let mut alerts =
+        eventually("an alert", || Some(alertmanager.alerts()).filter(|a| !a.is_empty()));
+    assert_eq!(alerts.len(), 1, "{alerts:?}");
+    alerts.remove(0)
+}
+
+#[test]
+fn alerts_wait_for_the_whole_group_and_then_every_instance_sends_the_same() {
+    let (kafka, topic, postgres) = (Kafka::shared(), "group-alerts", Postgres::start());
+    kafka.create_topic(topic, 2);
+    let (config, url) =
+        ("kafka.properties.\"session.timeout.ms\" = 200000", postgres.url("postgres"));
+    let alertmanagers = [(); 2].map(|()| Alertmanager::start());
+    let mut instances = alertmanagers.each_ref().map(|alertmanager| {
+        kafka.daemon(topic, config, &["--database-url", &url, "--alertmanager", &alertmanager.url])
+    });
+    wait_until_shared(&instances, 2);
+    wait_until_caught_up(&instances[0]);
+
+    // The first reads all of its own partition, but the second's is left unread.
+    instances[1].process.signal("STOP");
+    kafka.send(topic, &messy(21, 5));
+    let is_behind = || instances[0].metric("jobtab_kafka_lag_seconds", &[]) > Some(4.0);
+    wait_until("the first to see the second's lag", is_behind);
+    post(&instances[0].url("/api/v1/events"), &two_weeks_and_a_bad_run());
+    wait_until("the step to be found", || instances[0].get("/api/v1/alerts").contains("nightly"));
+    // Longer than a backfill holds alerts back.
+    std::thread::sleep(Duration::from_secs(5));
+    assert_eq!(alertmanagers[0].alerts(), [] as [Value; 0]);
+
+    instances[1].process.signal("CONT");
+    let [first, second] = alertmanagers.each_ref().map(the_one_alert);
+    assert_eq!((&first["labels"], &first["startsAt"]), (&second["labels"], &second["startsAt"]));
 }
