@@ -149,6 +149,25 @@ fn a_migrated_ledger_goes_on_from_its_offsets_and_takes_late_events() {
 }
 
 #[test]
+fn commits_that_a_fail_over_took_back_are_noticed_and_read_again() {
+    let (kafka, topic, mut postgres) = (Kafka::shared(), "fail-over", Postgres::start());
+    kafka.create_topic(topic, 2);
+    let config = "kafka.properties.\"session.timeout.ms\" = 3000";
+    let mut instance = kafka.daemon(topic, config, &["--database-url", &postgres.url("postgres")]);
+    let events = messy(32, 30);
+    postgres.save();
+    kafka.send(topic, &events[..500]);
+    wait_until_caught_up(&instance);
+
+    postgres.go_back();
+    kafka.send(topic, &events[500..]);
+    wait_until("the cause", || instance.process.log().contains("has lost commits"));
+    assert_eq!(try_get(&instance.url("/readyz")), None);
+    instance.restart();
+    assert_undisturbed(&instance, &events);
+}
+
+#[test]
 fn a_quiet_host_goes_on_being_billed_once_after_its_instance_has_died() {
     let postgres = Postgres::start();
     let url = postgres.url("postgres");

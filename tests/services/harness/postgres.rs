@@ -18,7 +18,7 @@ pub struct Postgres {
     /// The PEM file that vouches for the server, as 127.0.0.1.
     pub authority: PathBuf,
     port: u16,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Postgres {
@@ -41,7 +41,7 @@ impl Postgres {
         server.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-p", &port.to_string()]);
         server.args(["--ssl=on", "--ssl_cert_file=../server.pem", "--ssl_key_file=../server.key"]);
         let process = Process::start(server);
-        let mut postgres = Postgres { process, authority: tls.authority, port, _folder: folder };
+        let mut postgres = Postgres { process, authority: tls.authority, port, folder };
         postgres.wait_until_ready();
         postgres
     }
@@ -61,6 +61,22 @@ impl Postgres {
     pub fn start_again(&mut self) {
         self.process.restart();
         self.wait_until_ready();
+    }
+
+    /// Restarts it, and keeps a copy of its files as they are now.
+    pub fn save(&mut self) {
+        self.while_down("cp -a data saved");
+    }
+
+    /// Restarts it on the saved files, as a fail-over to a replica that was behind would.
+    pub fn go_back(&mut self) {
+        self.while_down("rm -r data && mv saved data");
+    }
+
+    fn while_down(&mut self, script: &str) {
+        self.crash();
+        succeed(as_owner("sh", self.folder.path()).args(["-c", script]));
+        self.start_again();
     }
 
     /// The URL of a database, `postgres` being there from the start.

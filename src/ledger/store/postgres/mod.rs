@@ -7,7 +7,7 @@ mod stats;
 mod tests;
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
@@ -36,6 +36,9 @@ const BEGIN_WRITE: &str = "
         WHERE current_setting('idle_in_transaction_session_timeout') = '0';
     LOCK TABLE jobtab_format IN EXCLUSIVE MODE";
 
+const FORGET_OLD_WRITERS: &str =
+    "DELETE FROM jobtab_writers WHERE written < now() - interval '90 days'";
+
 #[derive(Debug, thiserror::Error)]
 #[error("PostgreSQL at {address}: {failure}")]
 pub struct DatabaseError {
@@ -53,6 +56,9 @@ impl DatabaseError {
 pub struct Postgres {
     address: Address,
     idle: Mutex<Vec<Connection>>,
+    /// This process's row in `jobtab_writers`, which counts its commits.
+    writer: i64,
+    confirmed_commits: AtomicI64,
 }
 
 struct Transaction<'a> {
@@ -76,7 +82,12 @@ impl Postgres {
     }
 
     fn connect(url: &str, may_create: bool) -> Result<Postgres> {
-        let store = Postgres { address: Address::parse(url)?, idle: Mutex::default() };
+        let store = Postgres {
+            address: Address::parse(url)?,
+            idle: Mutex::default(),
+            writer: fastrand::i64(..),
+            confirmed_commits: AtomicI64::new(0),
+        };
         // Of several instances that start together, one makes the tables.
         let lock = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({SCHEMA_LOCK})"
@@ -86,7 +97,10 @@ impl Postgres {
             ensure!(may_create, "there is no ledger in {}; check the URL", store.address);
             creation.with(|connection| connection.run(&schema(FORMAT)))?;
         }
-        creation.of_known_format()?.finish()?;
+        let mut creation = creation.of_known_format()?;
+        creation.with(|connection| connection.run(FORGET_OLD_WRITERS))?;
+        creation.finish()?;
+        drop(creation);
         format::upgrade(&store, MIGRATIONS)?;
         Ok(store)
     }
@@ -135,7 +149,9 @@ impl Postgres {
         let mut write = self.begin(BEGIN_WRITE)?;
         stopwatch.switch(Phase::Working);
         write.stopwatch = Some(stopwatch);
-        write.of_known_format()
+        let write = write.of_known_format()?;
+        write.check_nothing_was_lost()?;
+        Ok(write)
     }
 }
 
@@ -151,7 +167,9 @@ fn schema(format: u32) -> String {
         )
     });
     let format = format!(
-        "CREATE TABLE IF NOT EXISTS jobtab_format (format bigint NOT NULL);
+        "CREATE TABLE IF NOT EXISTS jobtab_writers
+            (writer bigint PRIMARY KEY, commits bigint NOT NULL, written timestamptz NOT NULL);
+         CREATE TABLE IF NOT EXISTS jobtab_format (format bigint NOT NULL);
          DELETE FROM jobtab_format; INSERT INTO jobtab_format VALUES ({format})"
     );
     tables.chain([format]).collect()
@@ -213,6 +231,20 @@ impl Transaction<'_> {
         let place = format!("the ledger in {}", self.store.address);
         format::check_known(self.format()?, &place)?;
         Ok(self)
+    }
+
+    /// A fail-over or a restore can take back commits. Going on from the sources' present positions
+    /// would then pass over their events.
+    fn check_nothing_was_lost(&self) -> Result<()> {
+        let sql = "SELECT coalesce(max(commits), 0) FROM jobtab_writers WHERE writer = $1";
+        let stored: i64 = self.query(sql.into(), &[&self.store.writer])?[0].try_get(0)?;
+        ensure!(
+            stored >= self.store.confirmed_commits.load(Relaxed),
+            "{} has lost commits that it had confirmed; restart this instance, so that it reads \
+             Kafka again from where the ledger now ends, and post again what came over HTTP",
+            self.store.address
+        );
+        Ok(())
     }
 
     /// All statements are under way at once.
@@ -281,7 +313,12 @@ impl Write for Transaction<'_> {
     fn commit(mut self: Box<Self>, changes: Changes) -> Result<()> {
         self.stopwatch.iter_mut().for_each(|stopwatch| stopwatch.switch(Phase::Writing));
         self.send(changes)?;
-        self.finish()
+        let sql = "INSERT INTO jobtab_writers AS old VALUES ($1, 1, now()) ON CONFLICT (writer)
+            DO UPDATE SET commits = old.commits + 1, written = now() RETURNING commits";
+        let commits = self.query(sql.into(), &[&self.store.writer])?[0].try_get(0)?;
+        self.finish()?;
+        self.store.confirmed_commits.fetch_max(commits, Relaxed);
+        Ok(())
     }
 }
 
