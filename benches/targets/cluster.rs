@@ -70,7 +70,7 @@ impl Cluster {
     }
 
     fn sum(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
-        let of = |instance: &Server| metric(&instance.get("/metrics"), name, labels).unwrap_or(0.0);
+        let of = |instance: &Server| metric(&instance.get("/metrics"), name, labels).expect(name);
         self.instances.iter().map(of).sum()
     }
 
