@@ -15,6 +15,8 @@ use self::watch::{Pass, Watch};
 use crate::adapters::deliver::{Destination, Observer};
 use crate::adapters::{into_ledger, spark};
 use crate::daemon::{App, Shutdown};
+use crate::intake::Intake;
+use crate::ledger::Ledger;
 
 const SHORTEST_RETRY: Duration = Duration::from_secs(2);
 
@@ -31,23 +33,38 @@ static UP: LazyLock<IntGaugeVec> = LazyLock::new(|| {
 /// Follows each source of the configuration into the daemon's ledger.
 pub fn start(app: &Arc<App>) -> anyhow::Result<()> {
     for source in app.config.follow.0.clone() {
-        // There is one for each table of the configuration.
-        let path: &str = source.path.display().to_string().leak();
-        // What is there already is a backlog, and pages nobody.
-        app.intake.set_behind(path, true);
         let shared = app.clone();
-        app.spawn_thread("follow", move || {
-            let App { config, ledger, intake, shutdown, .. } = shared.as_ref();
-            let connect = || Ok(into_ledger::destination(ledger, intake));
-            follow(&source, &config.spark, connect, shutdown, |pass| {
+        let follower = into_this_ledger(source, &app.ledger, &app.intake);
+        app.spawn_thread("follow", move || follower(&shared.config.spark, &shared.shutdown))?;
+    }
+    Ok(())
+}
+
+/// The work of following `source` into a ledger in this process. From now until its first pass has
+/// ended, the intake counts as behind: what is there already is a backlog, and pages nobody.
+pub fn into_this_ledger(
+    source: Source,
+    ledger: &Ledger,
+    intake: &Intake,
+) -> impl FnOnce(&spark::Settings, &Shutdown) + Send + use<> {
+    // There is one for each followed path, for the life of the process.
+    let path: &str = source.path.display().to_string().leak();
+    intake.set_behind(path, true);
+    let (destination, intake) = (into_ledger::destination(ledger, intake), intake.clone());
+    move |rules, shutdown| {
+        follow(
+            &source,
+            rules,
+            || Ok(destination.clone()),
+            shutdown,
+            |pass| {
                 intake.set_behind(path, false);
                 LOGS.with_label_values(&[path, "read"]).inc_by(pass.read);
                 LOGS.with_label_values(&[path, "broken"]).inc_by(pass.broken);
                 UP.with_label_values(&[path]).set(pass.is_complete.into());
-            });
-        })?;
+            },
+        )
     }
-    Ok(())
 }
 
 /// Goes on until shutdown. After a failed delivery it connects anew, and goes on from the places

@@ -38,7 +38,7 @@ pub enum Purpose {
 /// How far a log has been read. Any mismatch means reading it again, which does no harm.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Place {
-    /// Nothing more can come.
+    /// The application has ended.
     pub finished: bool,
     /// When to read it again even though it has not changed.
     pub due: Option<Time>,
@@ -48,6 +48,8 @@ pub struct Place {
     offset: u64,
     line: u64,
     spark: super::spark::Reader,
+    /// The latest time of the Spark reader's events.
+    latest: Time,
 }
 
 pub enum Failure {
@@ -176,10 +178,11 @@ impl Importer {
         place: &mut Place,
         archive: Option<&Rc<Meter>>,
     ) -> Result<(), Failure> {
-        if place.finished || !self.can_resume(store, log, place)? {
+        if !self.can_resume(store, log, place)? {
             *place = Place::default();
         }
         place.due = None;
+        let mut is_spark = false;
         while let Some(entry) = log.parts.get(place.part) {
             let seekable = store.seekable(entry);
             let mut source = self.open(store, entry, archive)?;
@@ -194,6 +197,7 @@ impl Importer {
                 source.skip(place.offset)?;
             }
             self.logs += u64::from(format.is_some_and(|format| format != Format::Zip));
+            is_spark |= format == Some(Format::Spark);
             let is_last = place.part + 1 == log.parts.len();
             match format {
                 Some(Format::Spark) => self.read_spark(&mut source, log, place)?,
@@ -218,7 +222,7 @@ impl Importer {
             }
             (place.part, place.offset, place.line) = (place.part + 1, 0, 0);
         }
-        self.end_spark(&store.name(&log.key), log, place)
+        if is_spark { self.end_spark(&store.name(&log.key), log, place) } else { Ok(()) }
     }
 
     fn can_resume(&self, store: &mut dyn Store, log: &Log, place: &Place) -> Result<bool, Failure> {

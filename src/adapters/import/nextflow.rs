@@ -26,7 +26,7 @@ impl Importer {
         let is_growing = self.purpose == Purpose::Follow && Time::now() < quiet_at;
         place.due = is_growing.then_some(quiet_at);
         let read = Trace::read(&mut *source, &self.hints, is_growing);
-        let trace = read.map_err(|error| source.failure(error))?;
+        let Some(trace) = read.map_err(|error| source.failure(error))? else { return Ok(()) };
         if source.content.was_cut_short() && !is_growing {
             return Err(Failure::Broken(format!("{name}: the compressed data is cut off")));
         }
@@ -43,7 +43,13 @@ impl Importer {
                 "--outdir is one run's output, and this is a second trace; give one at a time";
             return Err(Failure::Broken(format!("{name}: {cause}")));
         }
-        let note = |text: &str| self.observer.note(&format!("{name}: {text}"));
+        // A growing trace is read again and again, and its notes stay the same.
+        let is_news = std::mem::replace(&mut place.line, u64::from(!trace.is_empty())) == 0;
+        let note = |text: &str| {
+            if is_news {
+                self.observer.note(&format!("{name}: {text}"));
+            }
+        };
         if !trace.is_empty() && self.hints.job.is_none() {
             let job = trace.assumed_job();
             note(&format!("a trace names no pipeline, so the job is {job:?}; set it with --job"));

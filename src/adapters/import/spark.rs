@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Failure, Importer, Place, Purpose, Source};
 use crate::adapters::files::Log;
 use crate::adapters::lines::{Line, Lines};
-use crate::adapters::spark::Found;
+use crate::adapters::spark::{Found, Reader};
 use crate::adapters::unquoted;
 use crate::event::Event;
 use crate::units::Time;
@@ -72,6 +72,7 @@ impl Importer {
                 self.observer.note(&format!("{name}: {note}"));
             }
             for event in found.events.drain(..) {
+                place.latest = place.latest.max(event.ts);
                 writer.write(&event, number)?;
             }
         };
@@ -82,17 +83,19 @@ impl Importer {
         read.map_err(|error| source.failure(error))
     }
 
-    /// Called once all of a log's parts have been read, whatever their format.
+    /// Called once all of a log's parts have been read.
     pub(super) fn end_spark(
         &mut self,
         name: &str,
         log: &Log,
         place: &mut Place,
     ) -> Result<(), Failure> {
-        if place.spark.is_unused() {
-            return Ok(());
-        }
-        let Some((run, latest)) = place.spark.run_so_far() else {
+        let latest = place.latest;
+        let Some(run) = place.spark.run().map(str::to_owned) else {
+            if place.finished {
+                place.spark = Reader::default();
+                return Ok(());
+            }
             // What comes before the start is not stored, so it has to be read again.
             *place = Place::default();
             let is_new =
@@ -112,8 +115,9 @@ impl Importer {
         {
             runs.insert(run, (latest, place.spark.stops_at(latest)));
         }
-        if place.spark.has_ended() {
-            *place = Place { finished: true, ..Place::default() };
+        place.finished = place.spark.has_ended();
+        if place.finished {
+            place.spark = Reader::default();
         }
         Ok(())
     }

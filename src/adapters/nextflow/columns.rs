@@ -88,14 +88,12 @@ impl Header {
         let line = line.trim_end();
         let in_name = |letter: char| letter.is_alphanumeric() || "%_\"".contains(letter);
         let after_first = line.trim_start_matches(|it| !in_name(it)).trim_start_matches(in_name);
-        let gap = &after_first[..after_first.find(in_name)?];
-        let separator = match gap.trim_matches(' ') {
-            "" => " ",
-            marks if marks.chars().all(|mark| marks.starts_with(mark)) && !line.contains("||") => {
-                &marks[..marks.ceil_char_boundary(1)]
-            }
-            marks => marks,
-        };
+        let gap = after_first[..after_first.find(in_name)?].trim_matches(' ');
+        let separators = [gap, "\t", ",", ";", " "].into_iter().filter(|it| !it.is_empty());
+        separators.filter(|it| line.contains(it)).find_map(|it| Header::with_separator(line, it))
+    }
+
+    fn with_separator(line: &str, separator: &str) -> Option<Header> {
         let mut header = Header { names: Vec::new(), separator: separator.to_owned() };
         let names = header.pieces(line).into_iter().take(MOST_COLUMNS);
         header.names =
@@ -113,11 +111,6 @@ impl Header {
 
     pub fn has(&self, column: &str) -> bool {
         self.names.iter().any(|name| name == column)
-    }
-
-    /// Whether a row may go on in the next line.
-    pub fn has_scripts(&self) -> bool {
-        self.has("script") || self.has("env")
     }
 
     pub fn is_blank(&self, line: &str) -> bool {
@@ -227,6 +220,11 @@ impl Cells<'_> {
             let shown = &text[..text.floor_char_boundary(60)];
             format!("{column} {shown:?} cannot be read; Nextflow writes it like {example}")
         };
-        self.text(column).map(|text| parse(text).ok_or_else(|| unreadable(text))).transpose()
+        // A clock that jumps can give a negative figure, which says nothing.
+        let is_negative = |text: &&str| text.strip_prefix('-').and_then(&parse).is_some();
+        self.text(column)
+            .filter(|text| !is_negative(text))
+            .map(|text| parse(text).ok_or_else(|| unreadable(text)))
+            .transpose()
     }
 }

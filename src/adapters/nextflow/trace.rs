@@ -14,8 +14,11 @@ use crate::event::{Counter, DEFAULT_NAMESPACE, Event, Kind, Status};
 use crate::units::{SECOND_MS, Time};
 
 const LONGEST_ROW_BYTES: u64 = 1 << 20;
+const MOST_LINES_IN_A_ROW: u64 = 1000;
 const MOST_ROWS: usize = 1_000_000;
 const MOST_BAD_ROWS: usize = 10_000;
+/// More is a miscount, which tasks of a few milliseconds can give.
+const MOST_CPU_PERCENT: f64 = 102_400.0;
 const MOST_TITLE_LINES: usize = 20;
 /// How far a retry's submission may lie before the failure's end, since durations are rounded.
 const RETRY_SLACK_MS: i64 = 2 * SECOND_MS;
@@ -69,8 +72,9 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// While the trace is `growing`, a last line without its newline waits for the rest.
-    pub fn read(input: impl Read, hints: &Hints, growing: bool) -> io::Result<Trace> {
+    /// While the trace is `growing`, a last line without its newline waits for the rest. None if
+    /// that is the header.
+    pub fn read(input: impl Read, hints: &Hints, growing: bool) -> io::Result<Option<Trace>> {
         let mut lines = Lines::new(input, LONGEST_ROW_BYTES);
         let mut trace: Option<Trace> = None;
         let mut unfinished: Option<(u64, String)> = None;
@@ -91,11 +95,11 @@ impl Trace {
                 }
             }
         }
-        let mut trace = trace.ok_or_else(|| io::Error::other("the trace's header is cut off"))?;
+        let Some(mut trace) = trace else { return Ok(None) };
         if let (Some((line, _)), false) = (unfinished, growing) {
             trace.refused.push((line, "the last row is cut off".to_owned()));
         }
-        Ok(trace)
+        Ok(Some(trace))
     }
 
     fn new(header: Header) -> Trace {
@@ -109,17 +113,20 @@ impl Trace {
         unfinished: &mut Option<(u64, String)>,
         zone: &TimeZone,
     ) -> io::Result<()> {
+        // A script or a tag may hold newlines, so a short row goes on, unless a whole one follows.
+        if let Some((line, _)) = unfinished.take_if(|_| self.header.split(text).is_ok()) {
+            self.refuse(line, "the row has too few values".to_owned())?;
+        }
         let (line, text) = match unfinished.take() {
             Some((line, start)) => (line, format!("{start}\n{text}")),
             None if self.header.is_blank(text) || Header::parse(text).is_some() => return Ok(()),
             None => (number, text.to_owned()),
         };
+        let may_go_on =
+            number < line + MOST_LINES_IN_A_ROW && (text.len() as u64) < LONGEST_ROW_BYTES;
         let row = match self.header.split(&text) {
             Ok(cells) => parse_row(&cells, line, zone),
-            Err(misfit) if misfit.is_short() && self.header.has_scripts() => {
-                if text.len() as u64 > LONGEST_ROW_BYTES {
-                    return Err(too_much(line, "is over 1 MiB long"));
-                }
+            Err(misfit) if misfit.is_short() && may_go_on => {
                 *unfinished = Some((line, text));
                 return Ok(());
             }
@@ -128,9 +135,16 @@ impl Trace {
         match row {
             Ok(row) if self.rows.len() < MOST_ROWS => self.rows.push(row),
             Ok(_) => return Err(too_much(line, "is past the limit of 1,000,000 rows")),
-            Err(cause) if self.refused.len() < MOST_BAD_ROWS => self.refused.push((line, cause)),
-            Err(cause) => return Err(too_much(line, &format!("is one bad row too many: {cause}"))),
+            Err(cause) => self.refuse(line, cause)?,
         }
+        Ok(())
+    }
+
+    fn refuse(&mut self, line: u64, cause: String) -> io::Result<()> {
+        if self.refused.len() == MOST_BAD_ROWS {
+            return Err(too_much(line, &format!("is one bad row too many: {cause}")));
+        }
+        self.refused.push((line, cause));
         Ok(())
     }
 
@@ -196,7 +210,7 @@ impl Trace {
         self.rows.retain(|row| row.status.is_some());
         self.rows.sort_by_key(|row| row.first_time());
         let mut hosts = HashSet::new();
-        let mut failures = Failures::default();
+        let (mut failures, mut names) = (Failures::default(), TaskNames::default());
         let mut ended = began;
         for row in &self.rows {
             let (started, stopped) = match (row.span, row.submitted) {
@@ -213,7 +227,7 @@ impl Trace {
                 let ts = started.min(row.submitted.unwrap_or(started));
                 emit(hints.machine.describe(&host, ts, is_private), row.line)?;
             }
-            let (task, number) = failures.link(row);
+            let (task, number) = failures.link(row, &mut names);
             let cores_used = row.usage.cpu_percent.map(|percent| (percent / 100.0).ceil().max(1.0));
             let attempt = Attempt {
                 host,
@@ -336,6 +350,9 @@ fn parse_row(cells: &Cells, line: u64, zone: &TimeZone) -> Result<Row, String> {
         _ => None,
     };
     let by_exit = match cells.text("exit") {
+        _ if cells.has("status") && cells.text("status").is_none() => {
+            return Err("the row has no status, so it is not a task's".to_owned());
+        }
         Some("0") | None => Status::Succeeded,
         Some(_) => Status::Failed,
     };
@@ -363,7 +380,9 @@ fn parse_row(cells: &Cells, line: u64, zone: &TimeZone) -> Result<Row, String> {
         gpus: cells.text("accelerator").and_then(values::number),
         usage: Usage {
             realtime_ms,
-            cpu_percent: cells.parse("%cpu", values::percent, "121.7%")?,
+            cpu_percent: cells
+                .parse("%cpu", values::percent, "121.7%")?
+                .filter(|it| *it <= MOST_CPU_PERCENT),
             rchar: size("rchar")?,
             wchar: size("wchar")?,
             rss: size("rss")?.or(size("peak_rss")?),
@@ -382,6 +401,20 @@ fn status(text: &str) -> Option<Option<Status>> {
     })
 }
 
+/// Ids start again where traces were joined, so each name remembers the row that took it.
+#[derive(Default)]
+struct TaskNames(HashMap<String, (Option<Time>, Option<Status>)>);
+
+impl TaskNames {
+    fn of(&mut self, row: &Row) -> String {
+        let (name, mark) = (task_name(&row.name, &row.id), (row.first_time(), row.status));
+        if *self.0.entry(name.clone()).or_insert(mark) == mark {
+            return name;
+        }
+        task_name(&row.name, &format!("{}.{}", row.id, row.line))
+    }
+}
+
 /// The failed attempts that no retry has followed yet, by name.
 #[derive(Default)]
 struct Failures<'a>(HashMap<&'a str, Vec<Failure<'a>>>);
@@ -394,7 +427,7 @@ struct Failure<'a> {
 
 impl<'a> Failures<'a> {
     /// The row's task and attempt number. It is a retry only of a failure that came before it.
-    fn link(&mut self, row: &'a Row) -> (String, u32) {
+    fn link(&mut self, row: &'a Row, names: &mut TaskNames) -> (String, u32) {
         let follows = |failure: &Failure| match (row.attempt, failure.row.last_time()) {
             (Some(number), _) => number == failure.number + 1,
             (None, Some(end)) => row.first_time().is_none_or(|time| end <= time + RETRY_SLACK_MS),
@@ -404,7 +437,7 @@ impl<'a> Failures<'a> {
         let retried = earlier.and_then(|all| Some(all.remove(all.iter().position(follows)?)));
         let (task, number) = match retried {
             Some(failure) => (failure.task, failure.number + 1),
-            None => (task_name(&row.name, &row.id), row.attempt.unwrap_or(1).min(1_000_000)),
+            None => (names.of(row), row.attempt.unwrap_or(1).min(1_000_000)),
         };
         if row.status == Some(Status::Failed) && !row.ignored {
             self.0.entry(&row.name).or_default().push(Failure { row, task: task.clone(), number });

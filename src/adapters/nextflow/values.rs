@@ -24,7 +24,6 @@ pub fn number(text: &str) -> Option<f64> {
     let has_point = text.trim_end_matches(last).ends_with(['.', ',']);
     let clean = match leading {
         [] => text.to_owned(),
-        [whole] if text[whole.len()..].starts_with('.') => text.to_owned(),
         [first, middle @ ..] if !middle.iter().all(is_grouping) || first.is_empty() => return None,
         [first, ..] if is_grouping(last) && first.len() <= 3 && *first != "0" => groups.concat(),
         _ if has_point => format!("{}.{last}", leading.concat()),

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::naming::DRIVER;
 use super::records::{
-    ApplicationEnd, ExecutorAdded, JobEnd, ProfileAdded, SqlEvent, StageInfo, TaskEvent,
-    TaskMetrics,
+    ApplicationEnd, ExecutorAdded, JobEnd, ProfileAdded, SqlEvent, StageEvent, StageInfo,
+    TaskEvent, TaskMetrics,
 };
 use super::setup::{Profile, Setup, Size};
 use super::sql::Executions;
@@ -39,7 +39,8 @@ pub struct Application {
     described_hosts: BTreeSet<String>,
     stages: BTreeMap<i64, Stage>,
     completed_stages: VecDeque<i64>,
-    running_tasks: BTreeSet<i64>,
+    /// Their attempt numbers, because Spark may name another stage attempt at a task's end.
+    running_tasks: BTreeMap<i64, u32>,
     executions: Executions,
     output_files: Option<u64>,
     input_bytes: u64,
@@ -75,7 +76,7 @@ impl Application {
             described_hosts: BTreeSet::new(),
             stages: BTreeMap::new(),
             completed_stages: VecDeque::new(),
-            running_tasks: BTreeSet::new(),
+            running_tasks: BTreeMap::new(),
             executions: Executions::default(),
             output_files: None,
             input_bytes: 0,
@@ -170,9 +171,14 @@ impl Application {
         self.profiles.get(&id).copied().unwrap_or_default()
     }
 
-    pub fn submit_stage(&mut self, info: &StageInfo) {
+    pub fn submit_stage(&mut self, StageEvent { info, properties }: &StageEvent, out: &mut Out) {
+        self.show_life(info.submitted, out);
         let task_cpus = self.profile(info.profile).task_cpus.unwrap_or(self.setup.task_cpus);
-        let name = clip(info.name.trim()).to_owned();
+        // Adaptive execution submits stages from a thread pool, and they are all named after that.
+        let execution = properties.as_ref().and_then(|it| it.execution.as_ref()?.parse().ok());
+        let execution = execution.filter(|_| info.name.contains("withThreadLocalCaptured"));
+        let call_site = execution.and_then(|id| self.executions.call_site(id));
+        let name = clip(call_site.unwrap_or(info.name.trim())).to_owned();
         self.completed_stages.retain(|id| *id != info.id);
         self.stages.entry(info.id).or_insert(Stage { name, task_cpus, bytes: 0, records: 0 });
         if self.stages.len() > MOST_TRACKED {
@@ -255,8 +261,8 @@ impl Application {
         start.worker = name(&task.info.executor);
         start.stage = stage.and_then(|stage| name(&stage.name));
         start.cpus = Some(stage.map_or(self.setup.task_cpus, |stage| stage.task_cpus));
+        self.running_tasks.insert(task.info.id, start.attempt.unwrap_or(1));
         out.push(start);
-        self.running_tasks.insert(task.info.id);
         if self.running_tasks.len() > MOST_TRACKED {
             self.running_tasks.pop_first();
         }
@@ -271,12 +277,12 @@ impl Application {
             _ => Status::Failed,
         };
         // A busy driver drops events, and an end says all that its start did.
-        if !self.running_tasks.contains(&task.info.id) {
+        if !self.running_tasks.contains_key(&task.info.id) {
             self.start_task(task, out);
         }
-        self.running_tasks.remove(&task.info.id);
         let finished = task.info.finished.max(task.info.launched);
         let mut stop = self.task_event(Kind::TaskStop, finished, task, out);
+        stop.attempt = self.running_tasks.remove(&task.info.id).or(stop.attempt);
         stop.status = Some(status);
         if let Some(metrics) = &task.metrics {
             stop.counters = counters(metrics, status);
@@ -308,10 +314,11 @@ impl Application {
 
     pub fn end_job(&mut self, job: &JobEnd, out: &mut Out) {
         self.last_job_failed = job.result.result != "JobSucceeded";
-        out.extend(job.time.map(|time| self.totals(Kind::Counters, Time(time))));
+        self.show_life(job.time, out);
     }
 
-    pub fn update_sql(&mut self, event: &SqlEvent) -> serde_json::Result<()> {
+    pub fn update_sql(&mut self, event: &SqlEvent, out: &mut Out) -> serde_json::Result<()> {
+        self.show_life(event.time, out);
         self.executions.update(event)
     }
 
@@ -319,10 +326,14 @@ impl Application {
         if let Some(files) = self.executions.end(event.execution_id) {
             self.output_files = Some(self.output_files.unwrap_or(0).saturating_add(files));
         }
-        out.extend(event.time.map(|time| self.totals(Kind::Counters, Time(time))));
+        self.show_life(event.time, out);
     }
 
     /// Even without a counter this is a sign of life, which a log without an end is billed up to.
+    pub fn show_life(&self, time: Option<i64>, out: &mut Out) {
+        out.extend(time.map(|time| self.totals(Kind::Counters, Time(time))));
+    }
+
     fn totals(&self, kind: Kind, ts: Time) -> Event<'static> {
         let mut event = self.event(kind, ts);
         if let Some(files) = self.output_files {

@@ -54,8 +54,6 @@ pub struct Reader {
     app: Option<Application>,
     /// The number that the next part of a Databricks log should have.
     next_part: u64,
-    /// The latest time of any event so far. None until the first line.
-    latest: Option<Time>,
     #[serde(skip)]
     preamble: Preamble,
 }
@@ -69,13 +67,9 @@ struct Preamble {
 }
 
 impl Reader {
-    pub fn is_unused(&self) -> bool {
-        self.latest.is_none()
-    }
-
-    /// The run's name and its latest time, once the application has started.
-    pub fn run_so_far(&self) -> Option<(String, Time)> {
-        Some((self.app.as_ref()?.run().to_owned(), self.latest?))
+    /// The run's name, once the application has started.
+    pub fn run(&self) -> Option<&str> {
+        self.app.as_ref().map(Application::run)
     }
 
     pub fn has_ended(&self) -> bool {
@@ -97,19 +91,6 @@ impl Reader {
 
     /// Takes one line. After an error, the next can still be taken.
     pub fn read_line(
-        &mut self,
-        line: &[u8],
-        hints: &Hints,
-        rules: &Settings,
-        found: &mut Found,
-    ) -> serde_json::Result<()> {
-        let taken = self.take(line, hints, rules, found);
-        let latest = found.events.iter().map(|event| event.ts).max();
-        self.latest = self.latest.max(latest).or(Some(Time(0)));
-        taken
-    }
-
-    fn take(
         &mut self,
         line: &[u8],
         hints: &Hints,
@@ -150,6 +131,7 @@ impl Reader {
                 .notes
                 .push("a rolled part is missing, so the run's tasks and counters are too low");
         }
+        self.app.iter().for_each(|app| app.show_life(part.time, &mut found.events));
         self.next_part = part.number.saturating_add(1);
     }
 
@@ -200,7 +182,7 @@ fn read_running(
     match event {
         "TaskStart" => app.start_task(&parse(line)?, out),
         "TaskEnd" => app.end_task(&parse(line)?, out),
-        "StageSubmitted" => app.submit_stage(&parse::<StageEvent>(line)?.info),
+        "StageSubmitted" => app.submit_stage(&parse(line)?, out),
         "StageCompleted" => app.complete_stage(&parse::<StageEvent>(line)?.info, out),
         "JobEnd" => app.end_job(&parse(line)?, out),
         "ResourceProfileAdded" => app.add_profile(&parse(line)?),
@@ -212,7 +194,7 @@ fn read_running(
         "SQLExecutionStart"
         | "SQLAdaptiveExecutionUpdate"
         | "SQLAdaptiveSQLMetricUpdates"
-        | "DriverAccumUpdates" => app.update_sql(&parse(line)?)?,
+        | "DriverAccumUpdates" => app.update_sql(&parse(line)?, out)?,
         "SQLExecutionEnd" => app.end_sql(&parse(line)?, out),
         "ApplicationEnd" => app.end(&parse(line)?, out),
         _ => {}

@@ -28,6 +28,8 @@ pub fn event_name(line: &[u8]) -> serde_json::Result<String> {
 pub struct DatabricksPart {
     #[serde(rename = "Rollover Number", default)]
     pub number: u64,
+    #[serde(rename = "Timestamp")]
+    pub time: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -133,6 +135,14 @@ pub struct JobResult {
 pub struct StageEvent {
     #[serde(rename = "Stage Info")]
     pub info: StageInfo,
+    #[serde(rename = "Properties")]
+    pub properties: Option<StageProperties>,
+}
+
+#[derive(Deserialize)]
+pub struct StageProperties {
+    #[serde(rename = "spark.sql.execution.id")]
+    pub execution: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -143,6 +153,8 @@ pub struct StageInfo {
     pub name: String,
     #[serde(rename = "Resource Profile Id", default)]
     pub profile: i64,
+    #[serde(rename = "Submission Time")]
+    pub submitted: Option<i64>,
     #[serde(rename = "Completion Time")]
     pub completed: Option<i64>,
     #[serde(rename = "Failure Reason")]
@@ -231,6 +243,7 @@ pub struct Traffic {
 pub struct SqlEvent<'a> {
     pub execution_id: i64,
     pub time: Option<i64>,
+    pub description: Option<String>,
     #[serde(borrow)]
     pub spark_plan_info: Option<&'a RawValue>,
     #[serde(default)]

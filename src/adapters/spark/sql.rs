@@ -1,7 +1,9 @@
 //! What only SQL metrics tell: the files written, and which datasets a stage read.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::plan;
@@ -19,6 +21,7 @@ pub struct Executions(BTreeMap<i64, Execution>);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Execution {
+    call_site: Option<String>,
     /// By the lowest id of their metrics, which is the same in every version of a plan.
     scans: BTreeMap<i64, PlannedScan>,
     file_counts: BTreeSet<i64>,
@@ -44,12 +47,15 @@ pub struct Scan<'a> {
 impl Executions {
     pub fn update(&mut self, event: &SqlEvent) -> serde_json::Result<()> {
         let execution = self.0.entry(event.execution_id).or_default();
+        if let Some(site) = event.description.as_deref().filter(|text| is_call_site(text)) {
+            execution.call_site = Some(site.to_owned());
+        }
         if let Some(plan) = event.spark_plan_info {
             plan::for_each_node(plan, |node| execution.add_node(&node))?;
         }
         execution.add_file_counts(&event.sql_plan_metrics);
         for &(id, value) in &event.accum_updates {
-            if execution.values.len() < MOST_PER_EXECUTION {
+            if execution.values.len() < MOST_PER_EXECUTION || execution.file_counts.contains(&id) {
                 execution.values.insert(id, value.max(0) as u64);
             }
         }
@@ -57,6 +63,11 @@ impl Executions {
             self.0.pop_first();
         }
         Ok(())
+    }
+
+    /// Where the application's code began this execution.
+    pub fn call_site(&self, id: i64) -> Option<&str> {
+        self.0.get(&id)?.call_site.as_deref()
     }
 
     /// Forgets the execution. Gives the files that it wrote, if it says.
@@ -87,6 +98,13 @@ impl Executions {
             })
             .collect()
     }
+}
+
+/// Like `save at Clicks.scala:20`. A description that the application set may hold anything.
+fn is_call_site(text: &str) -> bool {
+    static CALL_SITE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("^[A-Za-z]+ at [^ \n]+:[0-9]+$").expect("a valid pattern"));
+    clip(text) == text && CALL_SITE.is_match(text)
 }
 
 impl Execution {

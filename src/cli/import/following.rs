@@ -1,7 +1,6 @@
 //! `import --follow`: a thread for each path, until SIGTERM or Ctrl-C.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -9,14 +8,13 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::Peer;
 use super::state_file::StateFile;
-use crate::adapters::deliver::Destination;
 use crate::adapters::files::Bucket;
-use crate::adapters::into_ledger;
 use crate::adapters::run::Hints;
+use crate::adapters::spark;
 use crate::cli::Exit;
 use crate::config::Config;
 use crate::daemon::Shutdown;
-use crate::follow::{Source, follow};
+use crate::follow::{Source, follow, into_this_ledger};
 use crate::intake::{Intake, Pace};
 use crate::ledger::Ledger;
 
@@ -40,28 +38,33 @@ pub fn sources(
     paths.iter().map(source).collect()
 }
 
-/// Like an import of files, this bills up to the latest event and not to the clock.
-pub fn to_ledger(sources: &[Source], config: &Config, ledger: &Ledger) -> anyhow::Result<Exit> {
-    let intake = Intake::start(ledger, Pace::Files)?;
-    until_stopped(sources, config, || Ok(into_ledger::destination(ledger, &intake)))?;
+pub fn to_ledger(sources: Vec<Source>, config: &Config, ledger: &Ledger) -> anyhow::Result<Exit> {
+    let intake = Intake::start(ledger, Pace::Live)?;
+    let followers = sources.into_iter().map(|source| into_this_ledger(source, ledger, &intake));
+    until_stopped(followers.collect(), config)?;
     intake.finish().map(|()| Exit::Done)
 }
 
 pub fn to_peer(
-    sources: &[Source],
+    sources: Vec<Source>,
     config: &Config,
     peer: &Peer,
     state: &Path,
 ) -> anyhow::Result<Exit> {
     let open_state = || StateFile::open(state, &peer.name());
     open_state()?;
-    until_stopped(sources, config, || peer.connect(Some(open_state()?))).map(|()| Exit::Done)
+    let connect = || peer.connect(Some(open_state()?));
+    let follower = |source| {
+        move |rules: &spark::Settings, shutdown: &Shutdown| {
+            follow(&source, rules, connect, shutdown, |_| {})
+        }
+    };
+    until_stopped(sources.into_iter().map(follower).collect(), config).map(|()| Exit::Done)
 }
 
 fn until_stopped(
-    sources: &[Source],
+    followers: Vec<impl FnOnce(&spark::Settings, &Shutdown) + Send>,
     config: &Config,
-    connect: impl Fn() -> anyhow::Result<Arc<dyn Destination>> + Sync,
 ) -> anyhow::Result<()> {
     let shutdown = Shutdown::default();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
@@ -70,10 +73,10 @@ fn until_stopped(
     let (mut terminate, mut interrupt) = (terminate?, interrupt?);
     std::thread::scope(|scope| {
         let (running, ended) = crossbeam_channel::bounded::<()>(0);
-        for source in sources {
-            let (running, connect, shutdown) = (running.clone(), &connect, &shutdown);
+        for follower in followers {
+            let (running, shutdown) = (running.clone(), &shutdown);
             scope.spawn(move || {
-                follow(source, &config.spark, connect, shutdown, |_| {});
+                follower(&config.spark, shutdown);
                 drop(running);
             });
         }

@@ -246,8 +246,8 @@ impl Import {
             }
             let sources = following::sources(&self.paths, &hints, self.interval)?;
             return match peer {
-                Some(peer) => following::to_peer(&sources, &config, &peer, &self.state_file),
-                None => following::to_ledger(&sources, &config, &open_ledger()?),
+                Some(peer) => following::to_peer(sources, &config, &peer, &self.state_file),
+                None => following::to_ledger(sources, &config, &open_ledger()?),
             };
         }
         let purpose = if self.follow { Purpose::Follow } else { Purpose::Import };
@@ -257,8 +257,9 @@ impl Import {
             None => (reading.add_to(&open_ledger()?)?, folder.display().to_string()),
         };
         output::print(format_args!(
-            "Imported {} events into {name}.",
-            output::count(tally.accepted)
+            "Imported {} {} into {name}.",
+            output::count(tally.accepted),
+            if tally.accepted == 1 { "event" } else { "events" }
         ))?;
         Ok(exit)
     }

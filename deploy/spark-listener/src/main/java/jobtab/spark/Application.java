@@ -54,7 +54,7 @@ final class Application {
   private final TreeSet<String> describedHosts = new TreeSet<>();
   private final TreeMap<Long, Stage> stages = new TreeMap<>();
   private final Deque<Long> completedStages = new ArrayDeque<>();
-  private final TreeSet<Long> runningTasks = new TreeSet<>();
+  private final TreeMap<Long, JsonNode> runningTasks = new TreeMap<>();
   private final Executions executions = new Executions();
   private Long outputFiles;
   private long inputBytes;
@@ -66,7 +66,8 @@ final class Application {
     this.setup = setup;
     this.out = out;
     Properties properties = setup.properties;
-    ObjectNode start = name(setup.event("run_start", setup.started), "version", properties.own("version"));
+    ObjectNode start = setup.event("run_start", setup.started);
+    name(start, "version", properties.own("version"));
     for (String flag : new String[] {"backfill", "continuous"}) {
       if (properties.isTrue("spark.jobtab." + flag)) {
         start.put(flag, true);
@@ -125,7 +126,8 @@ final class Application {
   }
 
   private JsonNode profile(JsonNode user) {
-    return profiles.getOrDefault(user.path("Resource Profile Id").asLong(), Reader.JSON.missingNode());
+    long id = user.path("Resource Profile Id").asLong();
+    return profiles.getOrDefault(id, Reader.JSON.missingNode());
   }
 
   void addExecutor(JsonNode added) {
@@ -167,9 +169,15 @@ final class Application {
   void submitStage(JsonNode submitted) {
     JsonNode info = submitted.path("Stage Info");
     long id = info.path("Stage ID").asLong();
+    showLife(info.path("Submission Time"));
     Stage stage = new Stage();
     stage.name = info.path("Stage Name").asText("").trim();
-    stage.taskCpus = profile(info).at("/Task Resource Requests/cpus/Amount").asDouble(setup.taskCpus);
+    if (stage.name.contains("withThreadLocalCaptured")) {
+      long execution = submitted.at("/Properties/spark.sql.execution.id").asLong(-1);
+      stage.name = first(executions.callSite(execution), stage.name);
+    }
+    stage.taskCpus =
+        profile(info).at("/Task Resource Requests/cpus/Amount").asDouble(setup.taskCpus);
     completedStages.removeIf(completed -> completed == id);
     stages.putIfAbsent(id, stage);
     if (stages.size() > MOST_TRACKED) {
@@ -180,7 +188,8 @@ final class Application {
   void completeStage(JsonNode completed) {
     JsonNode info = completed.path("Stage Info");
     long id = info.path("Stage ID").asLong();
-    if (!info.hasNonNull("Failure Reason") && info.hasNonNull("Completion Time") && stages.containsKey(id)) {
+    boolean succeeded = !info.hasNonNull("Failure Reason") && info.hasNonNull("Completion Time");
+    if (succeeded && stages.containsKey(id)) {
       reportReads(id, info);
     }
     completedStages.add(id);
@@ -208,7 +217,8 @@ final class Application {
     undercountedBytes += undercounted ? withColumns : 0;
     for (Scan scan : scans) {
       ObjectNode read = setup.event("dataset_read", info.path("Completion Time").asLong());
-      name(name(read, "stage", stage.name), "dataset", scan.dataset).put("id", stageId + "." + scan.id);
+      name(name(read, "stage", stage.name), "dataset", scan.dataset);
+      read.put("id", stageId + "." + scan.id);
       long own = first(executions.fileBytes(scan), 0L);
       long bytes = 0;
       if (undercounted) {
@@ -230,13 +240,14 @@ final class Application {
         executors.containsKey(executor)
             ? executors.get(executor).host
             : host(executor, info.path("Host").asText(), null);
-    long partition = info.path("Partition ID").asLong(-1);
+    long stated = info.path("Partition ID").asLong(-1);
+    long partition = stated < 0 ? count(info, "/Index") : stated;
     long attempt =
         count(task, "/Stage Attempt ID") * ATTEMPTS_PER_STAGE_ATTEMPT + count(info, "/Attempt");
     return setup
         .event(type, time)
         .put("host", host)
-        .put("task", task.path("Stage ID") + "." + (partition < 0 ? count(info, "/Index") : partition))
+        .put("task", task.path("Stage ID") + "." + partition)
         .put("attempt", 1 + attempt);
   }
 
@@ -247,9 +258,9 @@ final class Application {
     name(start, "worker", info.path("Executor ID").asText());
     name(start, "stage", stage == null ? null : stage.name);
     out.accept(start.put("cpus", stage == null ? setup.taskCpus : stage.taskCpus));
-    runningTasks.add(info.path("Task ID").asLong());
+    runningTasks.put(info.path("Task ID").asLong(), start.get("attempt"));
     if (runningTasks.size() > MOST_TRACKED) {
-      runningTasks.pollFirst();
+      runningTasks.pollFirstEntry();
     }
   }
 
@@ -261,18 +272,20 @@ final class Application {
     boolean succeeded = reason.equals("Success");
     boolean aborted = reason.equals("TaskKilled") || reason.equals("TaskCommitDenied");
     JsonNode info = task.path("Task Info");
-    if (!runningTasks.contains(info.path("Task ID").asLong())) {
+    if (!runningTasks.containsKey(info.path("Task ID").asLong())) {
       startTask(task);
     }
-    runningTasks.remove(info.path("Task ID").asLong());
     long time = Math.max(count(info, "/Finish Time"), count(info, "/Launch Time"));
     ObjectNode stop = taskEvent("task_stop", time, task);
+    JsonNode startedAs = runningTasks.remove(info.path("Task ID").asLong());
+    stop.set("attempt", first(startedAs, stop.get("attempt")));
     stop.put("status", succeeded ? "succeeded" : aborted ? "aborted" : "failed");
     JsonNode metrics = task.path("Task Metrics");
     Map<String, Long> counters = counters(metrics, succeeded);
     counters.forEach(stop::put);
     if (metrics.has("Executor CPU Time")) {
-      long nanos = count(metrics, "/Executor CPU Time") + count(metrics, "/Executor Deserialize CPU Time");
+      long nanos =
+          count(metrics, "/Executor CPU Time") + count(metrics, "/Executor Deserialize CPU Time");
       stop.put("cpu_used_seconds", nanos / 1000 / 1e6);
     }
     out.accept(stop);
@@ -317,12 +330,11 @@ final class Application {
 
   void endJob(JsonNode job) {
     lastJobFailed = !job.at("/Job Result/Result").asText().equals("JobSucceeded");
-    if (job.has("Completion Time")) {
-      showLife(job.path("Completion Time").asLong());
-    }
+    showLife(job.path("Completion Time"));
   }
 
   void updateSql(JsonNode event) {
+    showLife(event.path("time"));
     executions.update(event);
   }
 
@@ -331,7 +343,13 @@ final class Application {
     if (files != null) {
       outputFiles = first(outputFiles, 0L) + files;
     }
-    showLife(event.path("time").asLong());
+    showLife(event.path("time"));
+  }
+
+  private void showLife(JsonNode time) {
+    if (time.isNumber()) {
+      showLife(time.asLong());
+    }
   }
 
   void showLife(long time) {

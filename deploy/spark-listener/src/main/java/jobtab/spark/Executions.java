@@ -27,6 +27,7 @@ final class Executions {
   }
 
   private static final class Execution {
+    String callSite;
     final Map<Long, Scan> scans = new HashMap<>();
     final Set<Long> fileCounts = new HashSet<>();
     /** The values that the driver gave its metrics, by accumulator. */
@@ -37,7 +38,12 @@ final class Executions {
 
   void update(JsonNode event) {
     Execution execution =
-        running.computeIfAbsent(event.path("executionId").asLong(), id -> new Execution());
+        running.computeIfAbsent(event.path("executionId").asLong(), key -> new Execution());
+    String description = event.path("description").asText();
+    if (Naming.clip(description).equals(description)
+        && description.matches("[A-Za-z]+ at [^ \n]+:[0-9]+")) {
+      execution.callSite = description;
+    }
     Deque<JsonNode> nodes = new ArrayDeque<>(Collections.singleton(event.path("sparkPlanInfo")));
     while (!nodes.isEmpty()) {
       JsonNode node = nodes.pop();
@@ -47,8 +53,9 @@ final class Executions {
     }
     addFileCounts(execution, event.path("sqlPlanMetrics"));
     for (JsonNode update : event.path("accumUpdates")) {
-      if (execution.values.size() < MOST_PER_EXECUTION) {
-        execution.values.put(update.path(0).asLong(), Math.max(update.path(1).asLong(), 0));
+      long id = update.path(0).asLong();
+      if (execution.values.size() < MOST_PER_EXECUTION || execution.fileCounts.contains(id)) {
+        execution.values.put(id, Math.max(update.path(1).asLong(), 0));
       }
     }
     if (running.size() > MOST_EXECUTIONS) {
@@ -120,6 +127,11 @@ final class Executions {
 
   private static String withoutCredentials(String location) {
     return location.split("\\?", 2)[0].replaceFirst("://[^/@:]*:[^@]*@", "://");
+  }
+
+  /** Where the application's code began this execution, or null. */
+  String callSite(long id) {
+    return running.containsKey(id) ? running.get(id).callSite : null;
   }
 
   /** Forgets the execution. Gives the files that it wrote, or null if it does not say. */

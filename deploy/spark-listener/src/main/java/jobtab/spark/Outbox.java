@@ -64,8 +64,7 @@ final class Outbox {
     if (dropped == 0) {
       LOG.info("jobtab was sent {} events", offered);
     } else {
-      LOG.warn(
-          "jobtab dropped {} of {} events; importing the event log fills the gap", dropped, offered);
+      LOG.warn("jobtab dropped {} of {} events; import the event log for those", dropped, offered);
     }
   }
 

@@ -12,7 +12,7 @@ import org.slf4j.LoggerFactory;
 /** An application's properties as its event log shows them. What is absent is null. */
 final class Properties {
   static final long MIB = 1 << 20;
-  private static final String DATABRICKS = "spark.databricks.clusterUsageTags.";
+  static final String DATABRICKS = "spark.databricks.clusterUsageTags.";
   private static final String REDACTED = "*********(redacted)";
   private static final String SECRETS = "(?i)secret|password|token|access[.]?key";
   private static final Pattern SIZE = Pattern.compile("([0-9]{1,18}) *(b|[kmgt]b?)?");

@@ -44,7 +44,8 @@ final class Setup {
     }
     started = start.path("Timestamp").asLong();
     taskCpus = first(properties.number("spark.task.cpus"), 1.0);
-    appId = first(start.path("App ID").textValue(), properties.get("spark.app.id"), "app-" + started);
+    appId =
+        first(start.path("App ID").textValue(), properties.get("spark.app.id"), "app-" + started);
     String attempt = start.path("App Attempt ID").textValue();
     run = first(annotation("run"), attempt == null ? appId : appId + "_" + attempt);
     String ofPods =
@@ -159,7 +160,7 @@ final class Setup {
       if (executor.equals(DRIVER)) {
         name(host, "instance_type", properties.databricks("driverNodeType"));
       }
-      if (nth < first(properties.number("spark.databricks.clusterUsageTags.clusterFirstOnDemand"), 0.0)) {
+      if (nth < first(properties.number(Properties.DATABRICKS + "clusterFirstOnDemand"), 0.0)) {
         host.put("capacity", "on_demand");
       }
       // The process holds its whole node, so the node is as large as the process.
