@@ -98,7 +98,8 @@ final class Outbox {
       } catch (InterruptedException outOfTime) {
         throw outOfTime;
       } catch (Exception | LinkageError problem) {
-        if (waitMs == FIRST_RETRY_MS) {
+        // Kafka's client reports the end of the flush's time as a failure of its own.
+        if (waitMs == FIRST_RETRY_MS && !sender.isInterrupted()) {
           LOG.warn("jobtab cannot be reached, and will be tried again: {}", problem.toString());
         }
         Thread.sleep(waitMs);
