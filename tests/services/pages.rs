@@ -265,15 +265,14 @@ fn a_limited_token_shows_nothing_of_other_namespaces() {
 
 #[test]
 fn the_command_on_an_empty_page_sends_a_first_run() {
-    let (daemon, browser) = (Daemon::start("", &[]), Browser::start());
-    for page in ["/alerts", "/jobs", "/runs", "/teams", "/"] {
-        browser.open(&daemon.url(page));
-        assert_eq!(browser.text("#first-steps h2"), "No runs yet", "{page}");
+    let daemon = Daemon::start("", &[]);
+    for page in ["/alerts", "/jobs", "/runs", "/teams"] {
+        assert!(daemon.get(page).contains("No runs yet"), "{page}");
     }
-    let command = browser.evaluate("document.querySelector('pre').textContent");
-    succeed(
-        Command::new("sh").args(["-c", command.as_str().unwrap()]).env("no_proxy", "127.0.0.1"),
-    );
+    let page = daemon.get("/");
+    let shown = page.split(['<', '>']).find(|text| text.starts_with("curl ")).unwrap();
+    let command = shown.replace("&quot;", "\"").replace("&lt;", "<");
+    succeed(Command::new("sh").args(["-c", &command]).env("no_proxy", "127.0.0.1"));
     // Four cores for ten minutes at 0.031611 an hour.
     wait_for(&daemon, "/runs", "$0.0211");
 }

@@ -39,8 +39,7 @@ pub fn read_ratio(traffic: &Traffic) -> Markup {
 
 pub fn list(visit: &Visit, runs: &[RunSummary], names_jobs: bool) -> Markup {
     type Run = RunSummary;
-    let job = Column::text("Job", |run: &Run| job_link(&run.job_id, &run.namespace, &run.job));
-    let rest = [
+    let mut columns = vec![
         Column::text(
             "Run",
             |run: &Run| html! { a href=(Address::run(&run.id)) { (short_name(&run.run)) } },
@@ -48,14 +47,23 @@ pub fn list(visit: &Visit, runs: &[RunSummary], names_jobs: bool) -> Markup {
         Column::figure("Cost", |run: &Run| visit.currency.cell(run.cost)),
         Column::text("Status", status),
         Column::text("Started", |run: &Run| text::time(run.started_at)),
-        Column::text("Version", |run: &Run| known(run.version.as_deref(), short_name)).minor(),
         Column::figure("Took", |run: &Run| text::duration(run.wallclock_seconds)).minor(),
-        Column::figure("Wasted", |run: &Run| visit.currency.cell(run.wasted_cost))
-            .hint("The cost of failed and aborted attempts")
-            .minor(),
         Column::figure("Read", |run: &Run| known(run.traffic.input_bytes, figure::bytes)).minor(),
         Column::figure("Read ratio", |run: &Run| read_ratio(&run.traffic)),
     ];
-    let columns: Vec<_> = names_jobs.then_some(job).into_iter().chain(rest).collect();
+    if names_jobs {
+        columns.insert(
+            0,
+            Column::text("Job", |run: &Run| job_link(&run.job_id, &run.namespace, &run.job)),
+        );
+    } else {
+        let wasted = Column::figure("Wasted", |run: &Run| visit.currency.cell(run.wasted_cost));
+        let version =
+            Column::text("Version", |run: &Run| known(run.version.as_deref(), short_name));
+        columns.extend([
+            wasted.hint("The cost of failed and aborted attempts").minor(),
+            version.minor(),
+        ]);
+    }
     table::plain("runs", &columns, runs)
 }

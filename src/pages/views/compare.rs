@@ -62,7 +62,7 @@ pub fn compare(visit: &Visit) -> Result<Page, ApiError> {
         div.pair { (first_cause(visit, &comparison)) (waterfall(visit, &comparison)) }
         (four_numbers(before, after))
         (parts::caveats(&comparison.caveats))
-        (other_causes(visit, comparison.causes.get(1..).unwrap_or_default()))
+        (other_causes(visit, &comparison))
         (stages(visit, &comparison))
     };
     Ok(Page::new(
@@ -155,7 +155,12 @@ fn waterfall(visit: &Visit, comparison: &Comparison) -> Markup {
     let step =
         |cause: &CauseReport| Step { label: html! { (title(cause)) }, change: cause.cost_change };
     let steps = comparison.causes.iter().map(step).collect();
-    let chart = chart::waterfall(first, steps, html! { b { "This run" } }, &visit.currency);
+    let chart = chart::waterfall(
+        first,
+        steps,
+        html! { b { "This run" } },
+        &visit.currency.beside(comparison.cost_change),
+    );
     panel("waterfall", "From the baseline to this run", "", chart)
 }
 
@@ -197,11 +202,13 @@ fn four_numbers(before: &RunSummary, after: &RunSummary) -> Markup {
     }
 }
 
-fn other_causes(visit: &Visit, causes: &[CauseReport]) -> Markup {
+fn other_causes(visit: &Visit, comparison: &Comparison) -> Markup {
+    let causes = comparison.causes.get(1..).unwrap_or_default();
+    let currency = visit.currency.beside(comparison.cost_change);
     let list = html! {
         @for cause in causes {
             article.cause {
-                h3 { (title(cause)) " " (visit.currency.change_cell(cause.cost_change)) }
+                h3 { (title(cause)) " " (currency.change_cell(cause.cost_change)) }
                 p { (text::plain(&cause.evidence))  }
                 @if cause.cost_change >= Money::ZERO {
                     p.quiet { @if let Some(stage) = &cause.stage { "In " (name(stage)) ". " } (cause.check) }
