@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::exposition::{Exposition, Labels, labels};
-use crate::alert::{Job, Name, Paged, View};
+use crate::alert::{Job, Name, Paged};
 use crate::daemon::App;
 use crate::engine::{Block, JobId, Map};
 use crate::http::Viewer;
@@ -50,9 +51,23 @@ struct Entry<'a> {
     job: Option<&'a Job>,
 }
 
+/// The jobs of the last 35 days. The monitor's view trails the ledger, so those that have a cost
+/// and are not yet in it are looked up: a scrape's jobs then add up to its totals.
+fn exported(app: &App, snapshot: &Snapshot<'_>, costs: &Costs, now: Time) -> Result<Vec<Arc<Job>>> {
+    let view = app.alerts.view();
+    let mut jobs = view.jobs.clone();
+    let with_costs = costs.windows.last().into_iter().flat_map(|(_, jobs)| jobs);
+    for (&id, _) in with_costs.filter(|(id, sums)| sums.cost.0 != 0 && view.job(**id).is_none()) {
+        let row = snapshot.job(id)?.filter(|row| !row.job.is_empty());
+        jobs.extend(row.and_then(|row| Some((Arc::new(Job::new(id, &row)), row.latest?))));
+    }
+    let recent = jobs.into_iter().filter(|(_, latest)| now - *latest <= EXPORTED_FOR_MS);
+    Ok(recent.map(|(job, _)| job).collect())
+}
+
 /// The cut is the same for every viewer, so that a series means one thing.
 fn entries<'a>(
-    view: &'a View,
+    jobs: &'a [Arc<Job>],
     app: &App,
     viewer: &Viewer,
     costs: &Costs,
@@ -64,8 +79,7 @@ fn entries<'a>(
         job.firing(now).next().is_some()
             || paged.is_some_and(|paged| paged.range(all).next().is_some())
     };
-    let recent = view.jobs.iter().filter(|(_, latest)| now - *latest <= EXPORTED_FOR_MS);
-    let mut jobs: Vec<&Job> = recent.map(|(job, _)| &**job).collect();
+    let mut jobs: Vec<&Job> = jobs.iter().map(|job| &**job).collect();
     let most = app.config.metrics.max_jobs;
     if jobs.len() > most {
         let longest = costs.windows.last().map(|(_, jobs)| jobs);
@@ -92,9 +106,16 @@ fn entries<'a>(
     entries
 }
 
-pub fn write(out: &mut Exposition, app: &App, viewer: &Viewer, costs: &Costs, now: Time) {
-    let (view, paged) = (app.alerts.view(), app.alerts.paged());
-    let entries = entries(&view, app, viewer, costs, paged.as_deref(), now);
+pub fn write(
+    out: &mut Exposition,
+    app: &App,
+    viewer: &Viewer,
+    snapshot: &Snapshot<'_>,
+    costs: &Costs,
+    now: Time,
+) -> Result<()> {
+    let (exported, paged) = (exported(app, snapshot, costs, now)?, app.alerts.paged());
+    let entries = entries(&exported, app, viewer, costs, paged.as_deref(), now);
     write_costs(out, &entries, costs);
     let jobs: Vec<(&Labels, &Job)> =
         entries.iter().filter_map(|one| Some((&one.labels, one.job?))).collect();
@@ -111,6 +132,7 @@ pub fn write(out: &mut Exposition, app: &App, viewer: &Viewer, costs: &Costs, no
         jobs.iter()
             .for_each(|(labels, job)| gauge.add(&[labels], paged.contains(&(job.id, name)).into()));
     }
+    Ok(())
 }
 
 fn write_costs(out: &mut Exposition, entries: &[Entry], costs: &Costs) {

@@ -37,7 +37,7 @@ pub fn render(app: &App, viewer: &Viewer) -> Result<String> {
     out.gauge("jobtab_info", "The version, and the currency of every cost.").add(&[&info], 1.0);
 
     let costs = Costs::read(app, &snapshot, now)?;
-    jobs::write(&mut out, app, viewer, &costs, now);
+    jobs::write(&mut out, app, viewer, &snapshot, &costs, now)?;
     let mut gauge = out.gauge("jobtab_namespace_cost", "A namespace's total cost over the window.");
     for window in Window::EXPORTED {
         let all = app.costs.namespaces(&snapshot, window, now)?;

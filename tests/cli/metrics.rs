@@ -34,6 +34,17 @@ fn a_job_has_its_costs_its_last_run_and_its_ratio() {
 }
 
 #[test]
+fn a_new_job_is_in_the_first_scrape_after_its_post() {
+    let daemon = Daemon::start("", &[]);
+    for job in ["a", "b", "c", "d", "e"] {
+        let run = SimpleRun { job: job.into(), ..SimpleRun::new(1, this_minute() - HOUR) };
+        daemon.post_events(&run.lines());
+        let labels = [("job_name", job), ("window", "day")];
+        assert_eq!(daemon.metric("jobtab_job_cost", &labels), Some(2.0), "{job}");
+    }
+}
+
+#[test]
 fn a_running_job_shows_what_it_costs_an_hour() {
     let daemon = Daemon::start("", &[]);
     let run = SimpleRun { minutes: 5, ..SimpleRun::new(1, this_minute() - MINUTE) };
