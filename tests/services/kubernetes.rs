@@ -301,10 +301,10 @@ fn a_cluster_reaches_the_daemon_through_kafka() {
     let born = cluster.add_node();
     let pod = cluster.run_pod("ads/brief", container("main", "2", "4Gi"), born, json!({}));
     cluster.finish_pod(&pod, "Succeeded", born + SignedDuration::from_secs(1));
-    kafka.create_topic("cluster", 2);
-    let topic = ["--kafka-brokers", &kafka.brokers, "--kafka-topic", "cluster"];
+    kafka.create_topic("watcher", 2);
+    let topic = ["--kafka-brokers", &kafka.brokers, "--kafka-topic", "watcher"];
     succeed(cluster.watcher(&topic).arg("--once"));
-    let daemon = Daemon::start(CONFIG, &[&topic[..], &["--kafka-group", "cluster"]].concat());
+    let daemon = Daemon::start(CONFIG, &[&topic[..], &["--kafka-group", "watcher"]].concat());
     let expected = ("ads".to_owned(), [2.0, 1.0, 3.0]);
     wait_until("the pod's cost", || bill(&daemon, "namespaces").contains(&expected));
 }

@@ -123,6 +123,8 @@ def examples() -> list[Json]:
         RUN | {"host": "h", "worker": "w"},
         RUN | {"host": "h", "task": "t", "attempt": 1},
     )
+    # Half of the worker is idle, so that the run waits for its one task.
+    half = size | {"cpus": 1}
     charge = {"id": "c", "kind": "network", "amount": 2, "until": stop["ts"]}
     events: dict[str, Json] = {
         "host_info": start | {"host": "h"} | machine | size,
@@ -130,7 +132,7 @@ def examples() -> list[Json]:
         "host_down": stop | {"host": "h"},
         "run_start": start | RUN | flags,
         "worker_start": start | worker | size,
-        "task_start": start | task | size | {"worker": "w", "stage": "s", "submitted_at": MINUTE},
+        "task_start": start | task | half | {"worker": "w", "stage": "s", "submitted_at": MINUTE},
         "counters": stop | task | {"worker": "w"} | counters,
         "dataset_read": start | RUN | {"id": "r", "dataset": "d", "stage": "s", "input_bytes": 5},
         "caveat": start | RUN | {"text": "made up"},
@@ -178,7 +180,7 @@ def check_event_schema(api: Api) -> None:
 
 def call_the_runs(api: Api) -> None:
     assert api.call("sendEvents", body=examples())["rejected"] == 0
-    by_the_unit = RUN | {"host": "unknown", "task": "u", "ts": MINUTE}
+    by_the_unit = RUN | {"host": "unknown", "task": "u", "ts": MINUTE + 60}
     api.call("sendEvents", body=by_the_unit | {"type": "task_start"})
     ours = api.call("listRuns", **RUN)["runs"][0]["id"]
     page = api.call("listRuns", limit=30)
@@ -213,6 +215,7 @@ def call_the_costs(api: Api) -> None:
         assert b"," in api.call(report, format="csv", per_bucket=True)
     api.call("listPrices", cursor=api.call("listPrices", limit=1)["next"], at=today)
     api.call("listPrices", estimated=True)
+    api.call("listPrices", host="h")
     api.call("listPrices", host="h", instance_type="m5.large", region="us-east-1", capacity="spot")
     api.call("reprice", since=today, dry_run=True)
 
