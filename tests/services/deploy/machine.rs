@@ -28,9 +28,14 @@ fn the_build_context_is_a_whole_crate_and_the_base_image_has_every_library() {
     let builder = format!("FROM rust:{}-", env!("CARGO_PKG_RUST_VERSION"));
     assert!(read("deploy/Dockerfile").contains(&builder));
 
-    let in_the_image = ["linux-vdso", "ld-linux", "libc.so", "libm.so", "libgcc_s.so"];
+    let mut expected = vec!["linux-vdso", "ld-linux", "libc.so", "libm.so", "libgcc_s.so"];
+    // The image's build has OpenSSL compiled in; this one may have been told to use the machine's.
+    assert!(!read("deploy/Dockerfile").contains("OPENSSL_NO_VENDOR"));
+    if option_env!("OPENSSL_NO_VENDOR").is_some() {
+        expected.extend(["libssl.so", "libcrypto.so"]);
+    }
     for library in succeed(program("ldd").arg(BINARY)).lines() {
-        assert!(in_the_image.iter().any(|name| library.contains(name)), "{library}");
+        assert!(expected.iter().any(|name| library.contains(name)), "{library}");
     }
 }
 
