@@ -16,7 +16,7 @@ pub use shutdown::Shutdown;
 use crate::config::{Config, Storage};
 use crate::http::Endpoint;
 use crate::ledger::{self, Ledger, Options};
-use crate::{alert, follow, kafka};
+use crate::{alert, follow, kafka, metrics};
 
 /// From the signal until the sources and requests have ended...
 const PARTS_DEADLINE: Duration = Duration::from_secs(5);
@@ -69,7 +69,13 @@ async fn live(
     };
     let server = endpoint.bind().await?;
     let app = Arc::new(App::start(config, ledger, server.endpoint.link_url())?);
-    let started = start_parts(&app).and_then(|()| {
+    let started = start_parts(&app);
+    tokio::select! {
+        // If this fails, so will a scrape, which says why.
+        _ = app.blocking(metrics::warm) => {}
+        () = signalled() => app.shutdown.request(),
+    }
+    let started = started.and_then(|()| {
         let endpoint = &server.endpoint;
         tracing::info!("listening on {} ({})", endpoint.url(), endpoint.describe_access());
         app.spawn("http", server.run(app.clone()));

@@ -54,8 +54,8 @@ impl Default for Limits {
             open_spans_per_host: 250_000,
             rejects: 100_000,
             reject_bytes: 64 << 20,
-            cache_bytes: 96 << 20,
-            queue_bytes: 20 << 20,
+            cache_bytes: 64 << 20,
+            queue_bytes: 18 << 20,
         }
     }
 }

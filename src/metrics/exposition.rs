@@ -2,7 +2,8 @@
 //!
 //! A registry would allocate, hash and sort each of a hundred thousand series on every scrape.
 
-use std::fmt::Write;
+/// Below this, a whole `f64` is exactly an `i64`.
+const LARGEST_WHOLE: f64 = 9e15;
 
 /// Escaped pairs, made once and used for many series.
 pub struct Labels(String);
@@ -27,6 +28,10 @@ pub fn labels<const N: usize>(pairs: [(&str, &str); N]) -> Labels {
 pub struct Exposition(String);
 
 impl Exposition {
+    pub fn reserve(&mut self, bytes: usize) {
+        self.0.reserve(bytes);
+    }
+
     pub fn gauge(&mut self, name: &'static str, help: &str) -> Gauge<'_> {
         self.0.extend(["# HELP ", name, " ", help, "\n# TYPE ", name, " gauge\n"]);
         Gauge { text: &mut self.0, name }
@@ -50,7 +55,29 @@ impl Gauge<'_> {
             self.text.push_str(pairs);
         }
         self.text.push_str(if labels.is_empty() { " " } else { "} " });
-        // Writing to a String cannot fail.
-        let _ = writeln!(self.text, "{value}");
+        if value.abs() < LARGEST_WHOLE && value as i64 as f64 == value {
+            self.text.push_str(itoa::Buffer::new().format(value as i64));
+        } else {
+            self.text.push_str(zmij::Buffer::new().format(value));
+        }
+        self.text.push('\n');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_written_short_and_reads_back_the_same() {
+        let values = [0.0, -3.0, 4e11, 0.1, 1e-9, 1.5e300, f64::INFINITY];
+        let mut out = Exposition::default();
+        let mut gauge = out.gauge("g", "");
+        values.iter().for_each(|value| gauge.add(&[], *value));
+        let text = out.into_text();
+        let written: Vec<&str> = text.lines().filter_map(|line| line.strip_prefix("g ")).collect();
+        assert_eq!(written[..4], ["0", "-3", "400000000000", "0.1"]);
+        let read: Vec<f64> = written.iter().map(|value| value.parse().unwrap()).collect();
+        assert_eq!(read, values);
     }
 }

@@ -20,6 +20,8 @@ const EXPORTED_FOR_MS: i64 = 35 * DAY_MS;
 /// Hosts are billed for a minute just after it ends. Until then it would look cheap.
 const SETTLING_MS: i64 = 3 * SECOND_MS;
 const OTHER: &str = "(other)";
+/// About what a job with names of ordinary length takes in a scrape.
+const BYTES_PER_JOB: usize = 2560;
 
 pub struct Costs {
     /// Those of which some part was observed, shortest first.
@@ -116,6 +118,7 @@ pub fn write(
 ) -> Result<()> {
     let (exported, paged) = (exported(app, snapshot, costs, now)?, app.alerts.paged());
     let entries = entries(&exported, app, viewer, costs, paged.as_deref(), now);
+    out.reserve(entries.len() * BYTES_PER_JOB);
     write_costs(out, &entries, costs);
     let jobs: Vec<(&Labels, &Job)> =
         entries.iter().filter_map(|one| Some((&one.labels, one.job?))).collect();

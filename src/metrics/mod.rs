@@ -28,6 +28,11 @@ impl Default for Settings {
     }
 }
 
+/// Reads the buckets that a scrape sums, so that the first after a start is as quick as the rest.
+pub fn warm(app: &App) -> Result<()> {
+    Costs::read(app, &app.ledger.snapshot()?, Time::now()).map(drop)
+}
+
 /// Blocks. A viewer who is limited to namespaces gets nothing about the fleet or the daemon.
 pub fn render(app: &App, viewer: &Viewer) -> Result<String> {
     let (snapshot, now) = (app.ledger.snapshot()?, Time::now());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
@@ -62,16 +62,19 @@ impl Cache {
         now: Time,
     ) -> Result<Option<HashMap<JobId, JobCosts>>> {
         let period = Period::window(window, now);
-        let buckets = self.jobs.over(snapshot, &period, |start| {
+        let buckets = self.jobs.over(snapshot, &period, |start, version| {
             let mut jobs = Vec::new();
-            snapshot.for_each_job_sum(period.grain, start, |job, sums| {
-                let JobSums { cost, wasted_cost, estimated_cost, .. } = sums;
+            let namespaces = self.read(snapshot, period.grain, start, |job, sums| {
+                let JobSums { cost, wasted_cost, estimated_cost, .. } = *sums;
                 let reserved_cost = sums.reserved_cost.into_iter().sum();
                 jobs.push((job, JobCosts { cost, reserved_cost, wasted_cost, estimated_cost }));
             })?;
+            // A scrape asks for these next.
+            self.namespaces.0.lock().put((period.grain, start), version, namespaces);
             Ok(jobs.into())
         })?;
-        let mut sums: HashMap<JobId, JobCosts> = HashMap::default();
+        let most_jobs = buckets.iter().flatten().map(|bucket| bucket.len()).max().unwrap_or(0);
+        let mut sums: HashMap<JobId, JobCosts> = HashMap::with_capacity(most_jobs);
         for (job, costs) in buckets.iter().flatten().flat_map(|bucket| bucket.iter()) {
             let sum = sums.entry(*job).or_default();
             sum.cost += costs.cost;
@@ -88,13 +91,26 @@ impl Cache {
         snapshot: &Snapshot,
         period: &Period,
     ) -> Result<Vec<Option<Namespaces>>> {
-        self.namespaces.over(snapshot, period, |start| {
-            let mut jobs = Vec::new();
-            snapshot.for_each_job_sum(period.grain, start, |job, sums| jobs.push((job, sums)))?;
-            let named =
-                jobs.into_iter().map(|(job, sums)| Ok((self.namespace_of(snapshot, job)?, sums)));
-            named.process_results(|named| by_namespace(named))
-        })
+        let read = |start, _| self.read(snapshot, period.grain, start, |_, _| {});
+        self.namespaces.over(snapshot, period, read)
+    }
+
+    /// Sums a bucket by namespace, and shows each of its jobs to `each`.
+    fn read(
+        &self,
+        snapshot: &Snapshot,
+        grain: Grain,
+        start: Time,
+        mut each: impl FnMut(JobId, &JobSums),
+    ) -> Result<Namespaces> {
+        let mut jobs = Vec::new();
+        snapshot.for_each_job_sum(grain, start, |job, sums| {
+            each(job, &sums);
+            jobs.push((job, sums));
+        })?;
+        let named =
+            jobs.into_iter().map(|(job, sums)| Ok((self.namespace_of(snapshot, job)?, sums)));
+        named.process_results(|named| by_namespace(named))
     }
 
     fn namespace_of(&self, snapshot: &Snapshot, job: JobId) -> Result<Arc<str>> {
@@ -147,12 +163,13 @@ impl<T> Default for Buckets<T> {
 }
 
 impl<T> Buckets<T> {
-    /// The rows of each of the period's buckets, or `None` where it was not observed.
+    /// The rows of each of the period's buckets, or `None` where it was not observed. `read` takes
+    /// a bucket's start and version.
     fn over(
         &self,
         snapshot: &Snapshot,
         period: &Period,
-        read: impl Fn(Time) -> Result<Arc<[T]>>,
+        read: impl Fn(Time, u64) -> Result<Arc<[T]>>,
     ) -> Result<Vec<Option<Arc<[T]>>>> {
         let mut found = vec![None; period.edges.len() - 1];
         for (start, bucket) in snapshot.buckets(period.grain, period.start(), period.end())? {
@@ -164,7 +181,7 @@ impl<T> Buckets<T> {
             let rows = match cached {
                 Some(rows) => rows,
                 None => {
-                    let rows = read(start)?;
+                    let rows = read(start, bucket.version)?;
                     self.0.lock().put(key, bucket.version, rows.clone());
                     rows
                 }
