@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::load::{Fleet, HOUR_MS, Load};
 use crate::options::Options;
@@ -65,6 +66,8 @@ impl Files {
 
     /// Reads them into the page cache, which other loads may have pushed them out of.
     pub fn warm(&self) {
+        // Writing back a load that was just generated would slow whichever turn came next.
+        Command::new("sync").status().unwrap();
         for path in &self.paths {
             let mut discard = File::create("/dev/null").unwrap();
             std::io::copy(&mut File::open(path).unwrap(), &mut discard).unwrap();

@@ -77,8 +77,9 @@ impl Prepared for Consumers<'_> {
 
         let (ours, events) = (Usage::median(&ours), topic.events as f64);
         if !bare.is_empty() {
-            let bare = median(bare);
-            let basis = format!("{:.0} events/s; bare {:.0}", events / ours.seconds, events / bare);
+            let Usage { seconds: bare, cpu_seconds, .. } = Usage::median(&bare);
+            let rates = format!("{:.0} events/s; bare {:.0}", events / ours.seconds, events / bare);
+            let basis = format!("{rates}, in {cpu_seconds:.2} CPU-s");
             let what = "Kafka: rate against a consumer that only parses";
             table.add(AGAINST_BARE.row(what, 100.0 * bare / ours.seconds, basis));
             let basis = format!("{events} events in {:.2} s", ours.seconds);

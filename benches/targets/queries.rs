@@ -104,6 +104,7 @@ impl Queries<'_> {
     /// Starts the daemon. Gives the rounds of questions, and how long each post took meanwhile.
     fn turn<'b>(&self, bodies: &mut impl Iterator<Item = &'b Body>) -> (Vec<Round>, Vec<f64>) {
         let server = Server::start(self.options, self.ledger.path(), &[]);
+        server.usage().shown("starting on the history");
         let round = |_| {
             std::thread::sleep(PAUSE);
             QUESTIONS.map(|question| question.time(&server, self.jobs))

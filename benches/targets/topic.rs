@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use crate::files::Files;
 use crate::harness::Kafka;
+use crate::usage::Usage;
 
 const PARTITIONS: i32 = 8;
 const POLL: Duration = Duration::from_millis(250);
@@ -91,14 +92,15 @@ impl Topic {
         Topic { kafka, events: files.events }
     }
 
-    /// The seconds from the first message to the last. Joining the group would flatter jobtab.
-    pub fn parse_all(&self) -> f64 {
+    /// Timed from the first message to the last. Joining the group would flatter jobtab.
+    pub fn parse_all(&self) -> Usage {
         let mut config = self.kafka.client();
         for (name, value) in FETCH_SETTINGS {
             config.set(name, value);
         }
         config.set("group.id", new_group()).set("auto.offset.reset", "earliest");
         let started = Instant::now();
+        let cpu_before = Usage::of_process(std::process::id(), started).cpu_seconds;
         let consumer: BaseConsumer = config.create().unwrap();
         consumer.subscribe(&[Topic::NAME]).unwrap();
         let (mut left, mut first) = (self.events, None);
@@ -113,10 +115,10 @@ impl Topic {
             let text = message.payload_view::<str>().unwrap().unwrap();
             std::hint::black_box(serde_json::from_str::<Event>(text).unwrap());
         }
-        let first = first.expect("the topic has messages");
-        let (seconds, joining) = (first.elapsed().as_secs_f64(), first - started);
-        eprintln!("bare consumer: {seconds:.2} s, after {joining:.2?} until its first message");
-        seconds
+        let mut usage = Usage::of_process(std::process::id(), first.expect("a message came"));
+        usage.cpu_seconds -= cpu_before;
+        eprintln!("bare consumer: {:.2} s, {:.2} CPU-s", usage.seconds, usage.cpu_seconds);
+        usage
     }
 }
 
