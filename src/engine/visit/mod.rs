@@ -39,6 +39,9 @@ pub struct Context<'a> {
     pub commit: u64,
     /// A host settles this many blocks, and more for its events. The rest waits.
     pub blocks_per_host: usize,
+    /// Leave dirty what lies after a host's events. In an old file, each start without its stop
+    /// reaches to a later end that is already known, and the next commit would take that back.
+    pub defers_later_blocks: bool,
 }
 
 /// Why a host is visited. With nothing set, it follows its runs' fates and settles what is dirty.
@@ -113,7 +116,8 @@ impl Host {
             visit.expire(cutoff)?;
         }
         visit.file()?;
-        visit.settle(context.blocks_per_host + events / 4)?;
+        let last = latest.filter(|_| context.defers_later_blocks).map(Block::of);
+        visit.settle(context.blocks_per_host + events / 4, last)?;
         visit.write_hours();
 
         if out.changes.len() > changes_before || self.head != head_before {

@@ -93,8 +93,9 @@ fn tariff_at(tariffs: &[std::sync::Arc<Tariff>], id: TariffId) -> Result<&Tariff
 }
 
 impl Visit<'_> {
-    /// Settles up to `most` dirty blocks, the newest first, since those are being watched.
-    pub(super) fn settle(&mut self, most: usize) -> Result<()> {
+    /// Settles up to `most` dirty blocks, the newest first, since those are being watched. Those
+    /// after `last` stay dirty.
+    pub(super) fn settle(&mut self, most: usize, last: Option<Block>) -> Result<()> {
         self.flush_dirty();
         let head = &mut self.desk.host.head;
         for hours in head.frozen.iter() {
@@ -105,7 +106,9 @@ impl Visit<'_> {
             ..MOST_JOB_POSTINGS => most.min(MOST_LONG_SPAN_BLOCKS / (host.loose_senders() + 1)),
             _ => 0,
         };
-        let newest = host.head.dirty.iter().rev().flat_map(|blocks| blocks.clone().rev());
+        let end = last.map_or(i32::MAX, |last| last.0 + 1);
+        let dirty = host.head.dirty.iter().rev();
+        let newest = dirty.flat_map(|blocks| (blocks.start..blocks.end.min(end)).rev());
         let mut blocks: Vec<Block> = newest.take(most.max(LEAST_BLOCKS)).map(Block).collect();
         let most_held = self.desk.held.len() + MOST_SPANS_OPENED;
         for place in 0..blocks.len() {
@@ -117,7 +120,7 @@ impl Visit<'_> {
         }
         blocks.reverse();
         let Some(oldest) = blocks.first() else { return Ok(()) };
-        self.desk.host.head.dirty.remove(oldest.0..i32::MAX);
+        self.desk.host.head.dirty.remove(oldest.0..end);
 
         let (spans, members) = self.desk.spans_in(&blocks, self.context.shelf)?;
         for (block, members) in blocks.into_iter().zip(members) {

@@ -236,3 +236,15 @@ fn work_inside_a_pod_is_billed_once_and_shows_in_its_stage() {
     assert_eq!((stages[0].cost, summary.wasted_cost), (money(0.025), money(0.025)));
     books.assert_conserved("nested");
 }
+
+#[test]
+fn a_start_in_an_old_file_is_billed_to_a_later_end_only_once_the_input_rests() {
+    let mut books = Books::of(&[host("host_up", minute(0)), host("host_down", minute(50))]);
+    let [start, _] = task("a", minute(5), minute(6), 1.0);
+    let mut parcels = [parcel([&checked(&start)]).seal()];
+    books.writer.commit(&mut parcels, Horizon::LatestEvent, books.clock).unwrap();
+    assert_eq!(books.cost("a"), money(0.05));
+    assert!(books.writer.has_chores());
+    books.settle();
+    assert_eq!(books.cost("a"), money(0.45));
+}

@@ -97,7 +97,7 @@ impl<'a> Commit<'a> {
             errands.entry(events.host.id).or_default().events.push(events);
         }
 
-        let mut postings = self.visit(errands, &fates, &mut left)?;
+        let mut postings = self.visit(errands, &fates, horizon, &mut left)?;
         self.merge_charges_and_notes(parcels, &mut postings)?;
         left.needs_another_commit |= self.post_spreads(&mut postings)?;
         self.post(postings, parcels)?;
@@ -130,6 +130,7 @@ impl<'a> Commit<'a> {
         &mut self,
         errands: Map<HostId, Errand<'_>>,
         fates: &Map<RunId, Fate>,
+        horizon: Horizon,
         left: &mut Left,
     ) -> Result<Postings> {
         let (shelf, hosts) = (StoreShelf(self.read), self.hosts);
@@ -143,6 +144,7 @@ impl<'a> Commit<'a> {
             clock: self.clock,
             commit: self.meta.version,
             blocks_per_host: (BLOCKS_PER_COMMIT / errands.len().max(1)).max(LEAST_BLOCKS_PER_HOST),
+            defers_later_blocks: matches!(horizon, Horizon::LatestEvent),
         };
         let threads = rayon::current_num_threads().min(errands.len().div_ceil(16));
         let queue = Mutex::new(errands.into_iter());
