@@ -1,17 +1,24 @@
 """The nightly batch query that jobtab replaces: each run's cost, waste and read ratio.
 
-    python duckdb_query.py LOAD.jsonl
+    python duckdb_query.py LOAD.jsonl            the usual way: load a table, then query it
+    python duckdb_query.py LOAD.jsonl --tuned    group the events while they are read
 
 It prints JSON Lines and stores nothing. It is right only on a load like the benchmark's: every
 start has its stop, nothing is repeated, and each host has one price.
 """
 
+import argparse
 import json
-import sys
 
 import duckdb
 
-# One pass over the file folds each task, worker and host into a row.
+READ = """
+SELECT * FROM read_ndjson('{path}', columns = {{
+    ts: BIGINT, host: TEXT, namespace: TEXT, job: TEXT, run: TEXT, worker: TEXT, task: TEXT,
+    status: TEXT, cpus: DOUBLE, hourly_rate: DOUBLE, input_bytes: BIGINT, output_bytes: BIGINT}})
+"""
+
+# Each task, worker and host becomes a row.
 FOLD = """
 CREATE TEMP TABLE sender AS
 SELECT host, namespace, job, run,
@@ -24,9 +31,7 @@ SELECT host, namespace, job, run,
        coalesce(bool_or(status <> 'succeeded'), false) AS failed,
        max(input_bytes) AS bytes_in,
        max(output_bytes) AS bytes_out
-FROM read_ndjson(?, columns = {
-    ts: BIGINT, host: TEXT, namespace: TEXT, job: TEXT, run: TEXT, worker: TEXT, task: TEXT,
-    status: TEXT, cpus: DOUBLE, hourly_rate: DOUBLE, input_bytes: BIGINT, output_bytes: BIGINT})
+FROM event
 WHERE host IS NOT NULL
 GROUP BY host, namespace, job, run, worker, task
 """
@@ -63,15 +68,20 @@ FROM money NATURAL JOIN reading ORDER BY namespace, job, run
 COLUMNS = ("namespace", "job", "run", "cost", "wasted_cost", "read_ratio")
 
 
-def main(path: str) -> None:
+def main(path: str, is_tuned: bool) -> None:
+    # A view takes no parameters, so the path is quoted into the text.
+    read = READ.format(path=path.replace("'", "''"))
     with duckdb.connect() as connection:
         connection.execute("PRAGMA disable_progress_bar")
-        connection.execute(FOLD, [path])
+        connection.execute(f"CREATE TEMP {'VIEW' if is_tuned else 'TABLE'} event AS {read}")
+        connection.execute(FOLD)
         for run in connection.execute(ACCOUNT).fetchall():
             print(json.dumps(dict(zip(COLUMNS, run, strict=True))))
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    main(sys.argv[1])
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("path")
+    parser.add_argument("--tuned", action="store_true")
+    arguments = parser.parse_args()
+    main(arguments.path, arguments.tuned)

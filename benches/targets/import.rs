@@ -61,10 +61,37 @@ pub fn import(options: &Options, files: &Files, ledger: &Path) -> Usage {
     Usage::of_command(command.args(["import", "--data-dir"]).arg(ledger).args(&files.paths))
 }
 
+/// A batch query that gives jobtab's costs, and its turns so far.
+struct Query {
+    name: &'static str,
+    command: Command,
+    turns: Vec<Usage>,
+}
+
+impl Query {
+    fn all(options: &Options, files: &Files) -> Vec<Query> {
+        let (python, ours) = (python(options), Costs::of_report(options, files));
+        let query = |name, script: &Path, flags: &[&str], check: fn(&Costs, &str, &Costs)| {
+            let mut command = Command::new(&python);
+            command.arg(script).args(&files.paths).args(flags);
+            check(&ours, name, &Costs::of_lines(&succeed(&mut command)));
+            Query { name, command, turns: Vec::new() }
+        };
+        let own = project_file("benches/peers/duckdb_query.py");
+        match &options.duckdb_script {
+            Some(script) => vec![query("the DuckDB script", script, &[], Costs::check_costs)],
+            None => vec![
+                query("DuckDB", &own, &[], Costs::check),
+                query("tuned DuckDB", &own, &["--tuned"], Costs::check),
+            ],
+        }
+    }
+}
+
 pub struct Imports<'a> {
     options: &'a Options,
     plain: Series,
-    duckdb: Option<Command>,
+    duckdb: Vec<Query>,
     tenfold: Option<Series>,
     disordered: Vec<Series>,
 }
@@ -74,18 +101,8 @@ impl Imports<'_> {
         let fleet = options.fleet();
         let single = |name, fleet| Series::new(name, Files::single(options, fleet));
         let plain = single("import", fleet);
-        let duckdb = options.wants(Rows::Import).then(|| {
-            let mut query = Command::new(python(options));
-            let own = project_file("benches/peers/duckdb_query.py");
-            query.arg(options.duckdb_script.as_ref().unwrap_or(&own)).args(&plain.files.paths);
-            let theirs = Costs::of_lines(&succeed(&mut query));
-            let ours = Costs::of_report(options, &plain.files);
-            match options.duckdb_script {
-                Some(_) => ours.check_costs("the DuckDB script", &theirs),
-                None => ours.check("DuckDB", &theirs),
-            }
-            query
-        });
+        let duckdb = options.wants(Rows::Import).then(|| Query::all(options, &plain.files));
+        let duckdb = duckdb.unwrap_or_default();
         let tenfold = options
             .wants(Rows::Tenfold)
             .then(|| single("ten times the events", Fleet { waves: fleet.waves * 10, ..fleet }));
@@ -101,12 +118,16 @@ impl Imports<'_> {
         Imports { options, plain, duckdb, tenfold, disordered }
     }
 
-    fn report_plain(&self, duckdb: Usage, table: &mut Table) {
+    fn report_plain(&self, table: &mut Table) {
         let (ours, events) = (self.plain.usage(), self.plain.files.events);
-        let basis = format!("{}; DuckDB {:.2} s", self.plain.basis(), duckdb.seconds);
-        let what = "durable import: speed against DuckDB";
-        table.add(AGAINST_DUCKDB.row(what, duckdb.seconds / ours.seconds, basis));
-        let basis = format!("DuckDB {:.0} MiB", duckdb.peak_mib);
+        for Query { name, turns, .. } in &self.duckdb {
+            let Usage { seconds, peak_mib, .. } = Usage::median(turns);
+            let basis =
+                format!("{:.2} s against {seconds:.2} s and {peak_mib:.0} MiB", ours.seconds);
+            let what = format!("durable import: speed against {name}");
+            table.add(AGAINST_DUCKDB.row(what, seconds / ours.seconds, basis));
+        }
+        let basis = self.plain.basis();
         table.add(Target::PEAK_MEMORY.row("import: peak memory", ours.peak_mib, basis));
         let bytes = median(self.plain.ledger_bytes.iter().copied());
         let basis = format!("{:.1} MB", bytes / 1e6);
@@ -121,17 +142,18 @@ impl Imports<'_> {
 
 impl Prepared for Imports<'_> {
     fn measure(mut self: Box<Self>, table: &mut Table) {
-        let mut duckdb = Vec::new();
         for _ in self.options.turns() {
             self.plain.take_turn(self.options);
-            duckdb.extend(self.duckdb.iter().map(|query| Usage::of_command(query).shown("DuckDB")));
+            for query in &mut self.duckdb {
+                query.turns.push(Usage::of_command(&query.command).shown(query.name));
+            }
             for series in self.tenfold.iter_mut().chain(&mut self.disordered) {
                 series.take_turn(self.options);
             }
         }
 
-        if !duckdb.is_empty() {
-            self.report_plain(Usage::median(&duckdb), table);
+        if !self.duckdb.is_empty() {
+            self.report_plain(table);
         }
         let plain_mib = self.plain.usage().peak_mib;
         if let Some(series) = &self.tenfold {
