@@ -75,6 +75,8 @@ struct Visit<'a> {
     /// Blocks to mark dirty. Most marks touch the one before, so they are joined here first.
     dirty_stretch: Range<i32>,
     downs_changed: bool,
+    /// A billed span left its stage, whose cost must not outlast its attempts.
+    stage_changed: bool,
 }
 
 impl Host {
@@ -99,6 +101,7 @@ impl Host {
             changed_hours: Set::default(),
             dirty_stretch: 0..0,
             downs_changed: false,
+            stage_changed: false,
         };
         visit.merge_host_events(errand, reach)?;
         for events in &errand.events {
@@ -116,7 +119,8 @@ impl Host {
             visit.expire(cutoff)?;
         }
         visit.file()?;
-        let last = latest.filter(|_| context.defers_later_blocks).map(Block::of);
+        let may_defer = context.defers_later_blocks && !visit.stage_changed;
+        let last = latest.filter(|_| may_defer).map(Block::of);
         visit.settle(context.blocks_per_host + events / 4, last)?;
         visit.write_hours();
 

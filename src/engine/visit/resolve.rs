@@ -124,6 +124,8 @@ impl Visit<'_> {
 
     fn mark_difference(&mut self, before: Option<Span>, after: Option<Span>) {
         let all_but_the_end = |span: &Span| (span.start, span.size, Group::of(span));
+        self.stage_changed |=
+            before.is_some_and(|old| after.is_none_or(|new| new.stage != old.stage));
         match (before, after) {
             (Some(old), Some(new)) if all_but_the_end(&old) == all_but_the_end(&new) => {
                 self.mark_dirty(old.end.min(new.end)..old.end.max(new.end));
