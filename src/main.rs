@@ -7,9 +7,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// quarter to its peak, and saves a twentieth of its time.
 #[allow(unsafe_code)]
 fn return_freed_memory_soon() {
-    const DELAY_MS: std::ffi::c_long = 4;
+    const DELAY_MS: std::ffi::c_long = 100;
     // SAFETY: options are not thread-safe, and no other thread has started.
-    unsafe { mimalloc::sys::mi_option_set(mimalloc::sys::mi_option_purge_delay, DELAY_MS) }
+    unsafe { mimalloc::sys::mi_option_set_default(mimalloc::sys::mi_option_purge_delay, DELAY_MS) }
 }
 
 fn main() -> std::process::ExitCode {

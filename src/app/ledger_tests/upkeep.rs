@@ -237,3 +237,34 @@ fn records_are_backed_up_and_those_of_bills_count_in_the_digest() {
     let copy = Ledger::inspect(folder.path(), Options::default()).unwrap();
     assert_eq!(copy.snapshot().unwrap().record("a").unwrap(), Some(vec![7]));
 }
+
+#[test]
+fn rows_that_were_filled_bit_by_bit_end_up_as_small_as_those_written_at_once() {
+    let events = (0..400).flat_map(|number| {
+        task(
+            &format!("job-{}", number % 9),
+            minute(0) + number * 1000,
+            minute(0) + number * 1000 + 500,
+            1.0,
+        )
+        .map(|mut event| {
+            event["task"] = json!(format!("task-{number}"));
+            event
+        })
+    });
+    let events: Vec<Value> = [host("host_up", minute(0))].into_iter().chain(events).collect();
+    let later = [host("host_up", minute(125))];
+    let bytes = |books: &Books| {
+        let read = books.ledger.store().read().unwrap();
+        [Table::ShortSpans, Table::PostedBills]
+            .map(|table| read.scan(table, &store::Scan::all().first(1)).unwrap()[0].1.len())
+    };
+    let (at_once, mut bit_by_bit) = (Books::of(&[&events[..], &later].concat()), Books::of(&[]));
+    events.chunks(100).for_each(|some| assert_eq!(bit_by_bit.add(some), []));
+    let while_filling = bytes(&bit_by_bit);
+    bit_by_bit.add(&later);
+    let ([segment, hour], [best_segment, best_hour]) = (bytes(&bit_by_bit), bytes(&at_once));
+    // The order of a segment's spans depends on their arrival, and so its size does a little.
+    assert!(segment < best_segment * 5 / 4 && while_filling[0] > 2 * segment, "{segment}");
+    assert!(hour == best_hour && while_filling[1] > hour, "{hour} after {while_filling:?}");
+}

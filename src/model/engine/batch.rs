@@ -332,9 +332,17 @@ impl<'a> HostEvents<'a> {
         &self.host.host_events
     }
 
+    fn bytes(&self) -> &'a [u8] {
+        &self.batch.records[self.host.records.start as usize..self.host.records.end as usize]
+    }
+
+    /// Has the processor fetch its records side by side, and not each when it is wanted.
+    pub(super) fn prefetch(&self) {
+        std::hint::black_box(self.bytes().iter().step_by(64).fold(0, |all, byte| all | byte));
+    }
+
     pub(super) fn records(&self) -> impl Iterator<Item = Record<'a>> + use<'a> {
-        let Range { start, end } = self.host.records;
-        let mut input = Cursor::new(&self.batch.records[start as usize..end as usize]);
+        let mut input = Cursor::new(self.bytes());
         let runs = &self.batch.runs;
         std::iter::from_fn(move || (!input.is_empty()).then(|| read_record(&mut input, runs)))
     }

@@ -62,20 +62,27 @@ const ZSTD: u8 = 1;
 const WORTH_COMPRESSING_BYTES: usize = 512;
 
 thread_local! {
-    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new({
-        let mut compressor = Compressor::new(1).expect("level 1 exists");
-        compressor.include_checksum(true).expect("checksums exist");
-        compressor
-    });
+    static COMPRESSOR: RefCell<Compressor<'static>> =
+        RefCell::new(Compressor::new(1).expect("level 1 exists"));
     static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
 }
 
 pub fn pack(plain: &[u8]) -> Vec<u8> {
     if plain.len() < WORTH_COMPRESSING_BYTES {
-        return [&[PLAIN], plain].concat();
+        return pack_lightly(plain);
     }
     let frame = COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(plain));
     [&[ZSTD], frame.expect("the output has room").as_slice()].concat()
+}
+
+/// For a row that will soon be written again.
+pub fn pack_lightly(plain: &[u8]) -> Vec<u8> {
+    [&[PLAIN], plain].concat()
+}
+
+/// None if the row is as small as `pack` would make it.
+pub fn pack_further(packed: &[u8]) -> Option<Vec<u8>> {
+    packed.strip_prefix(&[PLAIN]).filter(|plain| plain.len() >= WORTH_COMPRESSING_BYTES).map(pack)
 }
 
 pub fn unpack(packed: &[u8]) -> Result<Vec<u8>, Damaged> {

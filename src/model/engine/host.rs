@@ -93,7 +93,12 @@ impl Head {
 
     /// Whether a later horizon, or more work, would change what it has billed.
     pub fn is_unsettled(&self) -> bool {
-        self.has_dirty_blocks() || self.up_tail.is_some() || !self.billed_to.is_empty()
+        self.has_dirty_blocks() || self.is_at_work()
+    }
+
+    /// Whether it is up, or something runs on it.
+    pub(super) fn is_at_work(&self) -> bool {
+        self.up_tail.is_some() || !self.billed_to.is_empty()
     }
 }
 
@@ -115,6 +120,8 @@ pub struct Host {
     pub(super) hours: BTreeMap<Hour, HourRow>,
     /// The hours for which `short` has every segment that there is.
     pub(super) indexed_hours: RangeSet<i32>,
+    /// The hour whose row was last written as it is, because more was expected in it.
+    pub(super) uncompressed_hour: Option<Hour>,
 }
 
 pub(super) fn read_history(id: HostId, host_rows: &dyn HostRows) -> Result<History> {
@@ -133,6 +140,7 @@ impl Host {
             short: BTreeMap::new(),
             hours: BTreeMap::new(),
             indexed_hours: RangeSet::new(),
+            uncompressed_hour: None,
         };
         let Some(head) = host_rows.get(id, HostRow::Head)? else { return Ok(host) };
         host.head = from_row(&head)?;

@@ -3,7 +3,7 @@
 use compact_str::CompactString;
 
 use super::Map;
-use super::codec::{Cursor, Damaged, Put, from_row, pack, to_row, unpack};
+use super::codec::{Cursor, Damaged, Put, from_row, to_row, unpack};
 use super::ids::{Block, Fingerprint, Hour, JobId, RunId, StageId};
 use super::span::{Report, SpanFacts, Start, Stop};
 use super::sums::PerResource;
@@ -81,6 +81,7 @@ impl Shape {
     }
 }
 
+/// The result is yet to be packed.
 pub fn encode<'a>(spans: impl ExactSizeIterator<Item = &'a SpanFacts>) -> Vec<u8> {
     let count = spans.len();
     let mut out = Columns::<Vec<u8>>::default();
@@ -134,7 +135,7 @@ pub fn encode<'a>(spans: impl ExactSizeIterator<Item = &'a SpanFacts>) -> Vec<u8
     let mut plain = Vec::with_capacity(out.each().iter().map(|column| column.len() + 4).sum());
     plain.varint(count as u64);
     out.each().into_iter().for_each(|column| plain.text(column));
-    pack(&plain)
+    plain
 }
 
 /// Counters are cumulative, so each is written as its change since the report before.

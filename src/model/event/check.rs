@@ -41,21 +41,6 @@ impl Event<'_> {
     }
 
     fn check_required(&self) -> Checked {
-        let rare = self.rare.as_deref();
-        let is_given = |field| match field {
-            Field::Job => self.job.is_some(),
-            Field::Run => self.run.is_some(),
-            Field::Host => self.host.is_some(),
-            Field::Worker => self.worker.is_some(),
-            Field::Task => self.task.is_some(),
-            Field::Status => self.status.is_some(),
-            Field::Id => rare.is_some_and(|rare| rare.id.is_some()),
-            Field::Text => rare.is_some_and(|rare| rare.text.is_some()),
-            Field::Dataset => rare.is_some_and(|rare| rare.dataset.is_some()),
-            Field::Amount => rare.is_some_and(|rare| rare.amount.is_some()),
-            Field::Reason => rare.is_some_and(|rare| rare.reason.is_some()),
-            _ => true,
-        };
         if self.kind == Kind::Charge {
             return self.check_charge();
         }
@@ -63,10 +48,24 @@ impl Event<'_> {
         if self.kind == Kind::Counters && (self.task.is_some() || self.worker.is_some()) {
             required.insert(Field::Host);
         }
-        let lacking = required.without(Fields::default()).find(|field| !is_given(*field));
-        lacking.map_or(Ok(()), |field| Err(missing(self.kind, field)))
+        let mut given = const { Fields::NONE.with(&[Field::Type, Field::Ts]) };
+        given.insert_if(self.job.is_some(), Field::Job);
+        given.insert_if(self.run.is_some(), Field::Run);
+        given.insert_if(self.host.is_some(), Field::Host);
+        given.insert_if(self.worker.is_some(), Field::Worker);
+        given.insert_if(self.task.is_some(), Field::Task);
+        given.insert_if(self.status.is_some(), Field::Status);
+        if let Some(rare) = &self.rare {
+            given.insert_if(rare.id.is_some(), Field::Id);
+            given.insert_if(rare.text.is_some(), Field::Text);
+            given.insert_if(rare.dataset.is_some(), Field::Dataset);
+            given.insert_if(rare.amount.is_some(), Field::Amount);
+            given.insert_if(rare.reason.is_some(), Field::Reason);
+        }
+        required.without(given).next().map_or(Ok(()), |field| Err(missing(self.kind, field)))
     }
 
+    #[inline(never)]
     fn check_charge(&self) -> Checked {
         let rare = self.rare();
         let lacks = |field| missing(Kind::Charge, field);
@@ -126,6 +125,9 @@ impl Event<'_> {
         }
         check_range(used, Field::Cpus, self.cpus)?;
         check_range(used, Field::Gpus, self.gpus)?;
+        if self.counters.largest().max(self.memory_bytes.unwrap_or(0)) <= LARGEST_COUNTER {
+            return Ok(());
+        }
         let counters = self.counters.iter().map(|(counter, n)| (Field::ALL[counter as usize], n));
         let mut counts = counters.chain(self.memory_bytes.map(|n| (Field::MemoryBytes, n)));
         match counts.find(|(field, count)| *count > LARGEST_COUNTER && used.contains(*field)) {
@@ -134,6 +136,7 @@ impl Event<'_> {
         }
     }
 
+    #[inline(never)]
     fn check_rare_fields(&self, used: Fields) -> Checked {
         let rare = self.rare();
         check_name(used, Field::InstanceType, &rare.instance_type)?;
@@ -201,7 +204,7 @@ pub(super) fn over_the_limit(field: Field) -> &'static str {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn check_name(used: Fields, field: Field, name: &Option<impl Deref<Target = str>>) -> Checked {
     let Form::Text(longest) = field.form() else { return Ok(()) };
     match name.as_deref().map(str::len) {
@@ -239,18 +242,21 @@ fn wrong_length(field: Field, length: usize, longest: usize) -> String {
     }
 }
 
+#[inline(always)]
 fn check_range(used: Fields, field: Field, value: Option<f64>) -> Checked {
     let Form::Number(_, most) = field.form() else { return Ok(()) };
-    let Some(value) = value.filter(|value| !(0.0..=most).contains(value) && used.contains(field))
-    else {
-        return Ok(());
-    };
+    let wrong = value.filter(|value| !(0.0..=most).contains(value) && used.contains(field));
+    wrong.map_or(Ok(()), |value| Err(out_of_range(field, value, most)))
+}
+
+#[cold]
+fn out_of_range(field: Field, value: f64, most: f64) -> String {
     let fault = match value {
         _ if !value.is_finite() => "is not finite",
         ..0.0 => "is negative",
         _ => "is over the limit",
     };
-    Err(format!("{} {value:?} {fault}; give a number from 0 to {most}", field.name()))
+    format!("{} {value:?} {fault}; give a number from 0 to {most}", field.name())
 }
 
 fn check_time(field: Field, time: Time, now: Time) -> Checked {

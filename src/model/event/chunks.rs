@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use crossbeam_channel::{Receiver, Sender};
 use memchr::{memchr, memchr_iter, memmem};
 
 use super::decode::{IS_UTF16, Part, decode_part, is_utf16};
@@ -33,6 +34,14 @@ pub struct Chunk {
     part: Part,
     /// Where the next chunk begins.
     pub end: Position,
+    spares: Sender<Vec<u8>>,
+}
+
+/// Its buffer is used again, since the system clears each page of a new one.
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        _ = self.spares.send(std::mem::take(&mut self.bytes));
+    }
 }
 
 impl Chunk {
@@ -55,6 +64,7 @@ pub struct Chunks<R> {
     is_eager: bool,
     has_ended: bool,
     failure: Option<io::Error>,
+    spares: (Sender<Vec<u8>>, Receiver<Vec<u8>>),
 }
 
 impl<R: Read> Chunks<R> {
@@ -69,6 +79,7 @@ impl<R: Read> Chunks<R> {
             is_eager: false,
             has_ended: false,
             failure: None,
+            spares: crossbeam_channel::unbounded(),
         }
     }
 
@@ -85,20 +96,30 @@ impl<R: Read> Chunks<R> {
 
     /// True if the reader may have more.
     fn fill(&mut self) -> io::Result<bool> {
-        if !self.is_eager {
-            self.buffer.reserve_exact(CHUNK_BYTES);
-            let mut portion = self.reader.by_ref().take(CHUNK_BYTES as u64);
-            return Ok(portion.read_to_end(&mut self.buffer)? == CHUNK_BYTES);
+        let (wanted, mut count) = (if self.is_eager { EAGER_READ_BYTES } else { CHUNK_BYTES }, 0);
+        let kept = self.buffer.len();
+        if let Ok(mut spare) = self.spares.1.try_recv() {
+            spare.resize(kept + wanted, 0);
+            spare[..kept].copy_from_slice(&self.buffer);
+            self.buffer = spare;
+        } else {
+            // With room for the start of an event, so that it need not grow when used again.
+            self.buffer.reserve_exact(wanted + wanted / 64);
+            self.buffer.resize(kept + wanted, 0);
         }
-        let mut portion = [0; EAGER_READ_BYTES];
-        match self.reader.read(&mut portion) {
-            Ok(length) => {
-                self.buffer.extend_from_slice(&portion[..length]);
-                Ok(length > 0)
+        let has_more = loop {
+            match self.reader.read(&mut self.buffer[kept + count..]) {
+                Ok(0) => break Ok(false),
+                Ok(length) => count += length,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) => break Err(error),
             }
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(true),
-            Err(error) => Err(error),
-        }
+            if self.is_eager || count == wanted {
+                break Ok(true);
+            }
+        };
+        self.buffer.truncate(kept + count);
+        has_more
     }
 
     fn skip_refused_line(&mut self, from: u64) {
@@ -146,7 +167,7 @@ impl<R: Read> Chunks<R> {
         self.start.offset += length as u64;
         self.start.line += memchr_iter(b'\n', &bytes[..length]).count() as u64;
         self.in_array = in_array;
-        Chunk { bytes, part, end: self.start }
+        Chunk { bytes, part, end: self.start, spares: self.spares.0.clone() }
     }
 }
 

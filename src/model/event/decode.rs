@@ -59,19 +59,16 @@ pub(super) fn decode_part<'a>(
     let mut expects_lines = true;
     while splitter.skip_to_piece() && splitter.at < part.length {
         let line = splitter.line;
-        let (range, read) = if expects_lines
-            && let Some(range) = splitter.short_line(LARGEST_EVENT)
-            && input.text(range.clone()).is_some_and(|json| draft.read_quickly(json))
-            && !draft.has_nested_value()
-        {
-            splitter.at = range.end;
-            (range, Ok(()))
-        } else {
-            let piece = splitter.take_piece();
-            let ends_line = matches!(bytes.get(piece.range.end), Some(b'\n' | b'\r'));
-            expects_lines = ends_line && splitter.line == line;
-            (piece.range.clone(), read_piece(&input, piece, &mut draft))
-        };
+        let (range, read) =
+            if expects_lines && let Some(range) = input.flat_line(splitter.at, &mut draft) {
+                splitter.at = range.end;
+                (range, Ok(()))
+            } else {
+                let piece = splitter.take_piece();
+                let ends_line = matches!(bytes.get(piece.range.end), Some(b'\n' | b'\r'));
+                expects_lines = ends_line && splitter.line == line;
+                (piece.range.clone(), read_piece(&input, piece, &mut draft))
+            };
         let event = read.and_then(|()| draft.finish(now));
         each(line, event.map_err(|reason| Refusal::new(reason, &bytes[range])));
     }
@@ -94,6 +91,15 @@ struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
+    /// Reads the line from `start` on, if it is one flat object, as in JSON Lines.
+    #[inline]
+    fn flat_line(&self, start: usize, draft: &mut Draft<'a>) -> Option<Range<usize>> {
+        let length = draft.read_flat(self.text?.get(start..)?)?;
+        let ends_line =
+            matches!(self.bytes[start + length..], [] | [b'\n', ..] | [b'\r', b'\n', ..]);
+        (ends_line && length <= LARGEST_EVENT).then_some(start..start + length)
+    }
+
     #[inline]
     fn text(&self, range: Range<usize>) -> Option<&'a str> {
         match self.text {

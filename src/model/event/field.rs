@@ -46,11 +46,24 @@ macro_rules! fields {
                 }
             }
 
+            /// The field whose name, closing quote and colon `bytes` start with, and their length.
+            #[inline(always)]
+            pub fn with_colon_at(bytes: &[u8]) -> Option<(Field, usize)> {
+                let first = *bytes.first()?;
+                $(
+                    let key = concat!($name, "\":").as_bytes();
+                    if first == key[0] && bytes.starts_with(key) {
+                        return Some((Field::$variant, key.len()));
+                    }
+                )*
+                None
+            }
+
             pub fn name(self) -> &'static str {
                 [$($name,)*][self as usize]
             }
 
-            #[inline]
+            #[inline(always)]
             pub fn form(self) -> Form {
                 match self {
                     $(Field::$variant => $form,)*
@@ -145,10 +158,10 @@ impl Field {
 pub struct Fields(u128);
 
 impl Fields {
-    const NONE: Fields = Fields(0);
+    pub(super) const NONE: Fields = Fields(0);
     const COUNTERS: Fields = Fields((1 << Counter::ALL.len()) - 1);
 
-    const fn with(mut self, mut fields: &[Field]) -> Fields {
+    pub(super) const fn with(mut self, mut fields: &[Field]) -> Fields {
         while let [field, rest @ ..] = fields {
             self.0 |= 1 << *field as u32;
             fields = rest;
@@ -162,6 +175,10 @@ impl Fields {
 
     pub fn insert(&mut self, field: Field) {
         self.0 |= 1 << field as u32;
+    }
+
+    pub(super) fn insert_if(&mut self, is_in: bool, field: Field) {
+        self.0 |= u128::from(is_in) << field as u32;
     }
 
     pub fn contains(self, field: Field) -> bool {

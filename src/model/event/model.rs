@@ -175,6 +175,11 @@ impl Counters {
         Counter::in_mask(self.given).map(|counter| (counter, self.values[counter as usize]))
     }
 
+    /// Zero if none was given.
+    pub fn largest(&self) -> u64 {
+        self.values.into_iter().fold(0, u64::max)
+    }
+
     /// Keeps the larger value of each counter.
     pub fn raise_to(&mut self, other: &Counters) {
         self.given |= other.given;

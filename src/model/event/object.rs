@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::check::{LARGEST_COUNTER, missing, over_the_limit};
 use super::field::{Field, Fields};
-use super::scalar::{Fault, Scalar, excerpt};
+use super::scalar::{Fault, Scalar, excerpt, spelt, unix_time};
 use super::{Counter, Counters, Event, flat};
 use crate::model::units::Time;
 
@@ -24,15 +24,19 @@ pub struct Draft<'a> {
     /// Values that could not be read. They matter only if the type, which may come last, uses them.
     faults: Vec<(Field, String)>,
     unknown: Vec<Cow<'a, str>>,
-    has_nested_value: bool,
 }
 
 impl<'a> Draft<'a> {
-    /// Reads `json` the quick way, which lets the parser round numbers. False if that will not do.
-    #[inline]
-    pub fn read_quickly(&mut self, json: &'a str) -> bool {
+    /// Reads the flat object that `text` starts with, and gives its length.
+    #[inline(never)]
+    pub fn read_flat(&mut self, text: &'a str) -> Option<usize> {
         self.clear();
-        let is_flat = flat::read(json, |name, value| self.take(Key::named(name), value)).is_some();
+        flat::read(text, self).filter(|_| self.faults.is_empty())
+    }
+
+    /// Reads `json` the quick way, which lets the parser round numbers. False if that will not do.
+    pub fn read_quickly(&mut self, json: &'a str) -> bool {
+        let is_flat = self.read_flat(json) == Some(json.len());
         (is_flat || self.read::<false>(json).is_ok()) && self.fault().is_none()
     }
 
@@ -41,17 +45,12 @@ impl<'a> Draft<'a> {
         self.read::<true>(json)
     }
 
-    pub fn has_nested_value(&self) -> bool {
-        self.has_nested_value
-    }
-
-    #[inline]
+    #[inline(always)]
     fn clear(&mut self) {
         self.event = Event::default();
         self.given = Fields::default();
         self.faults.clear();
         self.unknown.clear();
-        self.has_nested_value = false;
     }
 
     #[inline(never)]
@@ -91,9 +90,8 @@ impl<'a> Draft<'a> {
         Ok(&self.event)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn take(&mut self, key: Key<'a>, mut value: Scalar<'a>) {
-        self.has_nested_value |= matches!(value, Scalar::Nested(_));
         match key {
             Key::Unknown(name) => self.unknown.push(name),
             Key::Known(_) if matches!(value, Scalar::Null) => {}
@@ -107,8 +105,43 @@ impl<'a> Draft<'a> {
     }
 }
 
+impl<'a> flat::Entries<'a> for Draft<'a> {
+    #[inline(always)]
+    fn text(&mut self, field: Field, text: &'a str) {
+        let (event, name) = (&mut self.event, Cow::Borrowed(text));
+        match field {
+            Field::Namespace => event.namespace = Some(name),
+            Field::Job => event.job = Some(name),
+            Field::Run => event.run = Some(name),
+            Field::Host => event.host = Some(name),
+            Field::Worker => event.worker = Some(name),
+            Field::Task => event.task = Some(name),
+            Field::Stage => event.stage = Some(name),
+            Field::Type if let Some(kind) = spelt(text) => event.kind = kind,
+            Field::Status if let Some(status) = spelt(text) => event.status = Some(status),
+            _ => return self.take(Key::Known(field), Scalar::Text(name)),
+        }
+        self.given.insert(field);
+    }
+
+    #[inline(always)]
+    fn whole(&mut self, field: Field, number: u64) {
+        let is_count =
+            |counter: &Counter| *counter != Counter::CpuUsedMicros && number <= LARGEST_COUNTER;
+        match field.counter().filter(is_count) {
+            Some(counter) => self.event.counters.set(counter, number),
+            None if field == Field::Ts => self.event.ts = unix_time(number),
+            None => return self.take(Key::Known(field), Scalar::Whole(number)),
+        }
+        self.given.insert(field);
+    }
+
+    fn other(&mut self, key: &'a str, value: Scalar<'a>) {
+        self.take(Key::named(key), value);
+    }
+}
+
 /// Gives the field its value, or with `None` takes it away.
-#[inline(always)]
 fn set<'a>(
     event: &mut Event<'a>,
     field: Field,

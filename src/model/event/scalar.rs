@@ -95,9 +95,9 @@ impl<'a> Scalar<'a> {
     #[inline]
     pub fn word<W: Word>(&self) -> Result<W, Fault> {
         if let Scalar::Text(text) = self
-            && let Some((_, word)) = W::SPELLINGS.iter().find(|(spelling, _)| spelling == text)
+            && let Some(word) = spelt(text)
         {
-            return Ok(*word);
+            return Ok(word);
         }
         self.loose_word()
     }
@@ -159,15 +159,20 @@ impl<'a> Scalar<'a> {
     #[inline]
     pub fn time(&self) -> Result<Time, Fault> {
         match self {
-            Scalar::Whole(number) => Ok(Time(match shift_to_millis(u128::from(*number)) {
-                3 => number * 1000,
-                0 => *number,
-                -3 => number / 1000,
-                _ => number / 1_000_000,
-            } as i64)),
+            Scalar::Whole(number) => Ok(unix_time(*number)),
             _ => self.text().ok_or(NOT_A_TIME).and_then(written_time),
         }
     }
+}
+
+#[inline]
+pub fn unix_time(number: u64) -> Time {
+    Time(match shift_to_millis(u128::from(number)) {
+        3 => number * 1000,
+        0 => number,
+        -3 => number / 1000,
+        _ => number / 1_000_000,
+    } as i64)
 }
 
 fn written_time(text: &str) -> Result<Time, Fault> {
@@ -216,6 +221,12 @@ fn shifted(text: &str, shift: i32) -> Option<u128> {
 pub trait Word: Copy + PartialEq + 'static {
     const SPELLINGS: &[(&str, Self)];
     const ALIASES: &[(&str, Self)] = &[];
+}
+
+/// The word that is spelt exactly so.
+#[inline]
+pub fn spelt<W: Word>(text: &str) -> Option<W> {
+    W::SPELLINGS.iter().find(|(spelling, _)| *spelling == text).map(|(_, word)| *word)
 }
 
 pub fn spellings<W: Word>() -> Vec<&'static str> {

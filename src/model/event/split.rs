@@ -41,7 +41,7 @@ impl<'a> Splitter<'a> {
     }
 
     /// Moves to the start of the next piece. False if there is none.
-    #[inline]
+    #[inline(always)]
     pub fn skip_to_piece(&mut self) -> bool {
         while let Some(byte) = self.bytes.get(self.at) {
             match byte {
@@ -64,14 +64,6 @@ impl<'a> Splitter<'a> {
     fn opens_array(&self) -> bool {
         let next = self.bytes.get(self.after_blanks(self.at + 1));
         matches!(next, None | Some(b'{' | b']' | b'\n'))
-    }
-
-    /// The rest of this line, if it is at most `longest` bytes. In JSON Lines that is the event.
-    #[inline]
-    pub fn short_line(&self, longest: usize) -> Option<Range<usize>> {
-        let rest = &self.bytes[self.at..];
-        let length = memchr(b'\n', &rest[..rest.len().min(longest + 1)]).unwrap_or(rest.len());
-        (length <= longest).then_some(self.at..self.at + length)
     }
 
     /// Takes the piece that starts here.

@@ -7,13 +7,16 @@ use anyhow::Result;
 
 use super::HostUpdate;
 use super::working_set::{Held, State};
-use crate::model::engine::codec::{pack, to_row};
+use crate::model::engine::codec::{pack, pack_further, pack_lightly, to_row};
 use crate::model::engine::host::{Host, ShortSegment};
 use crate::model::engine::host_rows::{Change, HostRow};
 use crate::model::engine::ids::{Block, Hour, RunId};
 use crate::model::engine::loose::{self, LooseSegment};
 use crate::model::engine::run_times::RunTimes;
 use crate::model::engine::segment::{self, LooseId, SegmentId};
+
+/// About what a host's open spans take, which change with most commits.
+const FEW_LOOSE_BYTES: usize = 2048;
 
 /// The segments to write, each with the runs whose parts change.
 type Changed = BTreeMap<SegmentId, Vec<RunId>>;
@@ -56,8 +59,14 @@ impl HostUpdate<'_> {
         }
         for ((id, spans), runs) in segments.into_iter().zip(changed.into_values()) {
             self.write_run_times(id, &spans, runs);
-            let packed =
-                (!spans.is_empty()).then(|| segment::encode(spans.iter().map(|held| &held.facts)));
+            let packed = (!spans.is_empty()).then(|| {
+                let plain = segment::encode(spans.iter().map(|held| &held.facts));
+                let stays = match id {
+                    SegmentId::Loose(_) => plain.len() > FEW_LOOSE_BYTES,
+                    SegmentId::Short(block) => self.filling != Some(block),
+                };
+                if stays { pack(&plain) } else { pack_lightly(&plain) }
+            });
             self.put(HostRow::Segment(id), packed.clone());
             match id {
                 SegmentId::Loose(id) => self.remember_loose(id, &spans, packed),
@@ -65,7 +74,20 @@ impl HostUpdate<'_> {
             }
         }
         self.working.held = held;
+        self.pack_filled_segments();
         Ok(())
+    }
+
+    fn pack_filled_segments(&mut self) {
+        let Host { id: host, short, .. } = &mut *self.working.host;
+        for (block, segment) in short.iter_mut().filter(|(block, _)| self.filling != Some(**block))
+        {
+            if let Some(packed) = segment.packed.as_deref().and_then(pack_further) {
+                let row = HostRow::Segment(SegmentId::Short(*block));
+                self.out.changes.push(Change { host: *host, row, value: Some(packed.clone()) });
+                segment.packed = Some(packed);
+            }
+        }
     }
 
     fn file_span(

@@ -14,7 +14,7 @@ use rangemap::RangeSet;
 pub use self::settle::Inspection;
 use self::working_set::WorkingSet;
 use super::batch::HostEvents;
-use super::codec::{pack, to_row};
+use super::codec::{pack, pack_lightly, to_row};
 use super::host::{Host, read_history};
 use super::host_rows::{Change, HostRow, HostRows};
 use super::ids::{Block, HostId, Hour, RunId};
@@ -83,6 +83,8 @@ struct HostUpdate<'a> {
     downs_changed: bool,
     /// A billed span left its stage, whose cost must not outlast its attempts.
     stage_changed: bool,
+    /// The block that the next events are expected in. Its rows are compressed only after that.
+    filling: Option<Block>,
 }
 
 impl Host {
@@ -108,8 +110,10 @@ impl Host {
             dirty_stretch: 0..0,
             downs_changed: false,
             stage_changed: false,
+            filling: None,
         };
         update.merge_host_events(work, reach)?;
+        work.events.iter().for_each(HostEvents::prefetch);
         for events in &work.events {
             events.records().try_for_each(|record| update.merge(record))?;
         }
@@ -118,6 +122,7 @@ impl Host {
         }
         update.resolve()?;
         update.mark_moved_spans(reach);
+        update.filling = reach.filter(|_| update.working.host.head.is_at_work()).map(Block::of);
         if let Some(since) = work.reprice_since {
             update.reprice(since)?;
         }
@@ -251,12 +256,22 @@ impl HostUpdate<'_> {
     }
 
     fn write_hours(&mut self) {
-        for hour in std::mem::take(&mut self.changed_hours) {
+        let filling = self.filling.map(Block::hour);
+        let filled = self.working.host.uncompressed_hour.take_if(|hour| filling != Some(*hour));
+        let changed = std::mem::take(&mut self.changed_hours);
+        for hour in changed.iter().copied().chain(filled.filter(|hour| !changed.contains(hour))) {
             let host = &mut *self.working.host;
             let Some(row) = host.hours.get_mut(&hour) else { continue };
-            row.written = self.context.clock;
-            host.head.oldest_write.get_or_insert(row.written);
-            let packed = pack(&to_row(row));
+            if changed.contains(&hour) {
+                row.written = self.context.clock;
+                host.head.oldest_write.get_or_insert(row.written);
+            }
+            let packed = if filling == Some(hour) {
+                host.uncompressed_hour = filling;
+                pack_lightly(&to_row(row))
+            } else {
+                pack(&to_row(row))
+            };
             self.put(HostRow::Hour(hour), Some(packed));
         }
     }

@@ -185,11 +185,11 @@ impl HostUpdate<'_> {
         let Record { run, name, attempt, fact, .. } = record;
         let fingerprint = Fingerprint::of(run.id, name, attempt);
         let Some(place) = self.working.find(fingerprint, fact.ts())? else {
-            let mut facts = SpanFacts::new(run.id, CompactString::from_utf8_lossy(name), attempt);
-            facts.merge(fact);
             self.working.places.insert(fingerprint, self.working.held.len());
-            let (segment, state) = (None, State::Lifted);
-            self.working.held.push(Held { facts, fingerprint, segment, state, billed: None });
+            let facts = SpanFacts::new(run.id, CompactString::from_utf8_lossy(name), attempt);
+            let held =
+                Held { facts, fingerprint, segment: None, state: State::Lifted, billed: None };
+            self.working.held.push_mut(held).facts.merge(fact);
             return Ok(());
         };
         if !self.working.held[place].facts.is_news(&fact) {
