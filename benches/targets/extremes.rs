@@ -134,6 +134,10 @@ fn long_runs(options: &Options, table: &mut Table) {
 }
 
 fn tiny_posts(options: &Options, table: &mut Table) {
+    [4, 1].into_iter().for_each(|tasks| posts_of(tasks, options, table));
+}
+
+fn posts_of(tasks: usize, options: &Options, table: &mut Table) {
     const POSTS: usize = 250;
     const PERIOD: Duration = Duration::from_millis(20);
     let (server, _ledger) = daemon_with(options, &[]);
@@ -142,13 +146,16 @@ fn tiny_posts(options: &Options, table: &mut Table) {
     };
     let (before, mut sent) = (written(), 0);
     for run in 0..POSTS {
-        let (began, lines) =
+        let (began, first) =
             (Instant::now(), task("tiny", run, this_minute() - 1000, this_minute()));
+        let lines: String =
+            (0..tasks).map(|task| first.replace(r#""t""#, &format!(r#""{task}""#))).collect();
         sent += lines.len();
         server.post(&Body::new(lines));
         sleep_until(began + PERIOD);
     }
-    let what = "written to disk for 50 posts a second, against the input";
+    let what =
+        format!("written to disk for 50 posts a second of {} events, against the input", 2 * tasks);
     let basis = format!("{} bytes a post", sent / POSTS);
     table.add(AMPLIFICATION.row(what, (written() - before) / sent as f64, basis));
 }

@@ -36,7 +36,7 @@ fn expect_closed(folder: &Path) -> Result<()> {
 
 impl Ledger {
     fn copy_into(&self, folder: &Path) -> Result<()> {
-        store::copy(&*self.0.store.read()?, &Sqlite::open(folder, false)?)?;
+        store::copy(&*self.read()?, &Sqlite::open(folder, false)?)?;
         expect_closed(folder)
     }
 

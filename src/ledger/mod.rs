@@ -5,6 +5,7 @@ mod commit;
 mod digest;
 mod host_rows;
 pub mod intake;
+mod journal;
 pub mod keys;
 mod parcel;
 mod renames;
@@ -46,6 +47,8 @@ struct Shared {
     tariff: TariffId,
     /// Those that the ledger has used, which never change once stored.
     tariffs: Mutex<Vec<Arc<Tariff>>>,
+    /// Commits that are durable, and that the store may still lack.
+    journaled: Mutex<Option<commit::Journaled>>,
     /// Removed when the last handle goes. It comes after `store`, which must close first.
     _scratch: Option<tempfile::TempDir>,
 }
@@ -73,7 +76,10 @@ impl Ledger {
     pub fn inspect(folder: &Path, options: Options) -> Result<Ledger> {
         let (store, scratch) = Sqlite::open_to_read(folder)?;
         let meta = rows::Meta::read(&*store.read()?)?;
-        Ok(Ledger::new(Box::new(store), options, (meta.id, 0), scratch))
+        let ids = (meta.id, meta.tariffs.saturating_sub(1));
+        let ledger = Ledger::new(Box::new(store), options, ids, scratch);
+        ledger.read_journal()?;
+        Ok(ledger)
     }
 
     pub fn on(
@@ -82,7 +88,9 @@ impl Ledger {
         scratch: Option<tempfile::TempDir>,
     ) -> Result<Ledger> {
         let ids = settings::register(&*store, &options.tariff)?;
-        Ok(Ledger::new(store, options, ids, scratch))
+        let ledger = Ledger::new(store, options, ids, scratch);
+        ledger.recover()?;
+        Ok(ledger)
     }
 
     pub fn new(
@@ -91,8 +99,16 @@ impl Ledger {
         (id, tariff): (u64, TariffId),
         scratch: Option<tempfile::TempDir>,
     ) -> Ledger {
-        let tariffs = Mutex::default();
-        Ledger(Arc::new(Shared { store, options, id, tariff, tariffs, _scratch: scratch }))
+        let (tariffs, journaled) = Default::default();
+        Ledger(Arc::new(Shared {
+            store,
+            options,
+            id,
+            tariff,
+            tariffs,
+            journaled,
+            _scratch: scratch,
+        }))
     }
 
     #[cfg(test)]
@@ -116,7 +132,7 @@ impl Ledger {
 
     /// The ledger as of its last commit. Hold it briefly: it keeps the write-ahead log growing.
     pub fn snapshot(&self) -> Result<Snapshot<'_>> {
-        Snapshot::new(self, self.0.store.read()?)
+        Snapshot::new(self, self.read()?)
     }
 
     fn tariffs(&self, read: &dyn Read, count: u32) -> Result<Vec<Arc<Tariff>>> {

@@ -111,7 +111,7 @@ impl Ledger {
         let _lock = Sqlite::lock(folder)?;
         let original = Ledger::inspect(folder, Options::default())?;
         let copy = Postgres::open(url)?;
-        copy.fill(&*original.0.store.read()?)?;
+        copy.fill(&*original.read()?)?;
         let copy = Ledger::new(Box::new(copy), Options::default(), (original.id(), 0), None);
         let digest = original.snapshot()?.digest()?;
         ensure!(

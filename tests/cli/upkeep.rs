@@ -66,6 +66,22 @@ fn a_backup_of_a_running_daemon_restores_to_the_same_figures() {
 }
 
 #[test]
+fn a_stream_of_posts_survives_a_kill_and_reaches_the_file_when_it_pauses() {
+    let posts: Vec<String> = (0..30).map(|job| run(&format!("job-{job}"), 1)).collect();
+    let (undisturbed, mut killed) = (Daemon::start("", &[]), Daemon::start("", &[]));
+    posts.iter().for_each(|post| undisturbed.post_events(post));
+    let file = rusqlite::Connection::open(undisturbed.data_dir().join("ledger.sqlite")).unwrap();
+    let count = "SELECT count(*) FROM jobtab_report_runs";
+    wait_until("the views to have all", || file.query_row(count, [], |row| row.get(0)) == Ok(30));
+
+    posts.iter().for_each(|post| killed.post_events(post));
+    killed.process.kill();
+    assert_eq!(succeed(&["digest", "--data-dir", text(&killed.data_dir())]), digest(&undisturbed));
+    killed.restart();
+    assert_eq!(digest(&killed), digest(&undisturbed));
+}
+
+#[test]
 fn forgetting_a_run_gives_its_minutes_back_and_lets_it_be_imported_again() {
     let mut daemon = Daemon::start("", &[]);
     daemon.post_events(&(run("a", 1) + &run("wrong", 3)));

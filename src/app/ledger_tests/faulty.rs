@@ -54,6 +54,10 @@ impl Store for Faulty<Arc<dyn Store>> {
         self.is_shared
     }
 
+    fn journal_path(&self) -> Option<std::path::PathBuf> {
+        self.inner.journal_path()
+    }
+
     fn migrate(&self, from: u32, migration: Migration) -> Result<()> {
         self.inner.migrate(from, migration)
     }

@@ -100,7 +100,9 @@ fn write_the_fixture_of_the_current_format() {
         bytes: b"{".into(),
     });
     books.writer.commit(&mut [extras.seal()], Horizon::LatestEvent, books.clock).unwrap();
-    for table in Table::ALL.iter().filter(|table| **table != Table::Spreads) {
+    for table in
+        Table::ALL.iter().filter(|table| ![Table::Spreads, Table::Reminders].contains(table))
+    {
         assert!(upkeep::rows_in(&books, *table) > 0, "{table:?} is empty");
     }
 

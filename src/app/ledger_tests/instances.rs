@@ -97,3 +97,30 @@ fn retention_keeps_an_hour_that_another_instance_corrects_meanwhile() {
     assert_eq!(books.add(&late), []);
     assert_eq!(books.cost("a"), money(0.02));
 }
+
+#[test]
+fn in_a_backlog_a_runs_end_reaches_other_hosts_later_and_billing_is_behind_until_then() {
+    let an_hour_on = heartbeat(minute(67));
+    for (horizon, later) in
+        [(Horizon::CatchingUp, an_hour_on), (Horizon::Clock, heartbeat(minute(8)))]
+    {
+        let (store, _folder) = empty_store();
+        let [mut first, mut second] = instances(&store.into(), &Arc::default());
+        let commit = |books: &mut Books, horizon, events: &[Value]| {
+            let events: Vec<_> = events.iter().map(checked).collect();
+            books
+                .writer
+                .commit(&mut [parcel(&events).seal()], horizon, START + 2 * HOUR_MS)
+                .unwrap();
+            (books.run("a").summary.running_spans, books.writer.billing_is_behind())
+        };
+        let [start, _] = task("a", minute(0), minute(5), 1.0);
+        let end = about("a", "run_end", minute(7), json!({"status": "succeeded"}));
+        let backlog = Horizon::CatchingUp;
+        assert_eq!(commit(&mut first, backlog, &[host("host_info", minute(0)), start]), (1, false));
+        assert_eq!(commit(&mut second, backlog, &[end]), (1, true));
+        assert_eq!(commit(&mut first, backlog, &[heartbeat(minute(66))]), (1, true));
+        assert_eq!(commit(&mut first, horizon, &[later]), (0, false));
+        assert_eq!(first.cost("a"), money(0.07));
+    }
+}

@@ -4,6 +4,7 @@ mod accounting;
 mod faulty;
 mod formats;
 mod instances;
+mod journal;
 mod limits;
 mod model;
 mod simulation;

@@ -18,7 +18,7 @@ fn seeds() -> std::ops::Range<u64> {
 }
 
 /// The stream as a source might deliver it: a quarter repeated, and early, late or in any order.
-fn deliver(rng: &mut Rng, events: &[Event<'static>]) -> Vec<Event<'static>> {
+pub fn deliver(rng: &mut Rng, events: &[Event<'static>]) -> Vec<Event<'static>> {
     let repeats: Vec<_> = events.iter().filter(|_| rng.u32(..4) == 0).collect();
     let mut delivered: Vec<_> = events.iter().chain(repeats).cloned().collect();
     match rng.u32(..5) {
@@ -55,6 +55,11 @@ impl Simulation {
         Books::on(Ledger::new(Box::new(store), options, (id, tariff), None))
     }
 
+    /// Both move it alike, but an instance that is catching up may put fates off.
+    fn horizon(&mut self) -> Horizon {
+        if self.rng.u32(..4) == 0 { Horizon::LatestEvent } else { Horizon::CatchingUp }
+    }
+
     /// Has another instance commit some events, near `from` or anywhere, between the next commit's
     /// draft and its lock. The stream brings them again later, or has already.
     fn overtake(&mut self, rival: &Arc<Mutex<Books>>, events: &[Event<'static>], from: usize) {
@@ -62,8 +67,9 @@ impl Simulation {
         let from = self.rng.usize(from..events.len());
         let to = (from + self.rng.usize(..60)).min(events.len());
         let (rival, mut parcels) = (rival.clone(), [parcel(&events[from..to]).seal()]);
+        let horizon = self.horizon();
         *self.faults.overtaker.lock() = Some(Box::new(move || {
-            let done = rival.lock().writer.commit(&mut parcels, Horizon::LatestEvent, FAR_AHEAD);
+            let done = rival.lock().writer.commit(&mut parcels, horizon, FAR_AHEAD);
             done.inspect_err(|error| assert_eq!(error.to_string(), INJECTED)).ok();
         }));
     }
@@ -96,9 +102,10 @@ impl Simulation {
                 self.overtake(&rival, events, from);
             }
             self.faults.is_on.store(true, Relaxed);
-            let mut done = writer.commit(&mut parcels, Horizon::LatestEvent, FAR_AHEAD);
+            let horizon = self.horizon();
+            let mut done = writer.commit(&mut parcels, horizon, FAR_AHEAD);
             if done.is_err() && self.rng.bool() {
-                done = writer.commit(&mut parcels, Horizon::LatestEvent, FAR_AHEAD);
+                done = writer.commit(&mut parcels, horizon, FAR_AHEAD);
             }
             self.faults.is_on.store(false, Relaxed);
             done.inspect_err(|error| assert_eq!(error.to_string(), INJECTED, "{context}")).ok();

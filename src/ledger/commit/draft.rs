@@ -6,6 +6,7 @@
 
 use anyhow::Result;
 
+use super::reminders::first_reminder;
 use super::runs::{first_deadline, waiting_hosts_of};
 use super::spreads::waiting_spreads;
 use super::sums::holding;
@@ -75,6 +76,7 @@ pub fn questions(
     let mut questions = vec![
         Question::Get(Table::Meta, [Meta::KEY, TERMS_KEY, PROBE_KEY].map(Vec::from).into()),
         Question::Scan(Table::Deadlines, first_deadline()),
+        Question::Scan(Table::Reminders, first_reminder()),
     ];
     if let Some(draft @ Draft { visits: Visits { postings, versions, .. }, .. }) = draft {
         hosts.extend(versions.keys());
@@ -120,7 +122,7 @@ impl Commit<'_> {
         horizon: Horizon,
     ) -> Result<Draft> {
         let (visits, _) = self.admit_and_visit(parcels, queued, horizon)?;
-        let changed_runs = self.runs_with_another_fate();
+        let changed_runs = self.runs_with_another_fate().into_iter().map(|(_, run)| run).collect();
         self.open_runs(visits.runs())?;
         let runs = self.runs.iter().map(|(id, run)| (*id, run.stored_number())).collect();
         Ok(Draft { visits, runs, changed_runs })
@@ -140,17 +142,20 @@ impl Commit<'_> {
         self.open_named(parcels)?;
         self.open_runs(runs.into_keys())?;
         let outlook = self.merge_runs(parcels, horizon)?;
-        let still_applies =
-            |(run, applied): &_| outlook.fates.get(run).is_none_or(|fate| fate == applied);
-        if !(hosts_are_unchanged && visits.fates.iter().all(still_applies)) {
+        let mut overtaken = visits
+            .fates
+            .iter()
+            .filter(|(run, applied)| outlook.fates.get(run).is_some_and(|fate| fate != applied));
+        if !(hosts_are_unchanged && overtaken.all(|(run, _)| self.put_off(*run))) {
             visits.versions.keys().for_each(|host| drop(self.hosts.evict(*host)));
             return Ok(None);
         }
         // Other instances may have added open spans, on their own hosts, to a run that ends here.
-        let others =
-            outlook.waiting_hosts.iter().filter(|host| !visits.versions.contains_key(host));
-        let others: Map<HostId, HostWork<'_>> =
-            others.map(|host| (*host, HostWork::default())).collect();
+        let others = outlook.waiting_hosts.iter();
+        let others: Map<HostId, HostWork<'_>> = others
+            .filter(|(host, run)| !visits.versions.contains_key(host) && !self.put_off(*run))
+            .map(|(host, _)| (*host, HostWork::default()))
+            .collect();
         self.refresh_hosts(others.keys().copied().collect())?;
         visits.absorb(self.visit(others, &outlook.fates, horizon)?);
         self.fold(visits, outlook.more_are_due, parcels).map(Some)

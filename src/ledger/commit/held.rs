@@ -13,7 +13,7 @@ use crate::ledger::Ledger;
 use crate::ledger::store::{Changes, Overlay, Read, SortedChanges, Table};
 
 /// As much again may be on its way to the store.
-const MOST_BYTES: usize = if cfg!(test) { 30_000 } else { 20 << 20 };
+const MOST_BYTES: usize = if cfg!(test) { 30_000 } else { 24 << 20 };
 /// Beyond this, most rows are hosts' segments, which gain nothing from waiting.
 const MOST_BYTES_PER_RUN: usize = 8 << 10;
 
@@ -25,8 +25,7 @@ struct Storing {
 
 #[derive(Default)]
 pub struct Held {
-    /// The oldest first. Each is over twice the next, so that a row is not copied with each commit.
-    layers: Vec<SortedChanges>,
+    changes: SortedChanges,
     commits: usize,
     storing: Option<Storing>,
 }
@@ -41,24 +40,14 @@ impl Held {
     pub fn read<'a>(&'a self, ledger: &'a Ledger) -> Result<Box<dyn Read + 'a>> {
         let storing = self.storing.iter().map(|storing| &*storing.changes);
         let cover = |read, changes| -> Box<dyn Read> { Box::new(Overlay(read, changes)) };
-        Ok(storing.chain(&self.layers).fold(ledger.0.store.read()?, cover))
+        Ok(storing.chain([&self.changes]).fold(ledger.read()?, cover))
     }
 
     pub fn add(&mut self, ledger: &Ledger, changes: Changes) -> Result<()> {
-        let mut top = changes.into_sorted();
-        while let Some(mut below) =
-            self.layers.pop_if(|below| below.weight_bytes() < 2 * top.weight_bytes())
-        {
-            below.add(top);
-            top = below;
-        }
-        self.layers.push(top);
+        self.changes.add(changes.into_sorted());
         self.commits += 1;
-        let bytes: usize = self.layers.iter().map(SortedChanges::weight_bytes).sum();
-        let runs: usize = self.layers.iter().map(|layer| layer.count(Table::Runs)).sum();
-        if bytes >= runs * MOST_BYTES_PER_RUN {
-            self.store(ledger)?;
-        } else if bytes >= MOST_BYTES {
+        let most_bytes = MOST_BYTES.min(self.changes.count(Table::Runs) * MOST_BYTES_PER_RUN);
+        if self.changes.weight_bytes() >= most_bytes {
             self.start_storing(ledger)?;
         }
         Ok(())
@@ -73,12 +62,8 @@ impl Held {
     }
 
     fn start_storing(&mut self, ledger: &Ledger) -> Result<()> {
-        let merged = self.layers.drain(..).rev().reduce(|top, mut below| {
-            below.add(top);
-            below
-        });
         self.wait()?;
-        let changes = Arc::new(merged.unwrap_or_default());
+        let changes = Arc::new(std::mem::take(&mut self.changes));
         let (ledger, sent) = (ledger.clone(), changes.clone());
         let store = move || {
             let write = ledger.0.store.write()?;

@@ -4,8 +4,10 @@ mod admit;
 mod draft;
 mod forget;
 mod held;
+mod journaled;
 mod notes;
 mod rejects;
+mod reminders;
 mod resources;
 mod retention;
 mod runs;
@@ -23,8 +25,10 @@ use anyhow::Result;
 use self::draft::Backoff;
 pub use self::forget::Unforgettable;
 use self::held::Held;
+pub(super) use self::journaled::Journaled;
 pub use self::sweep::Sweep;
 use self::transaction::Commit;
+use super::journal::Journal;
 use super::parcel::SealedParcel;
 use super::store::{Read, Scan, Table};
 use super::{Ledger, Snapshot};
@@ -74,6 +78,9 @@ pub struct Writer {
     held: Held,
     /// Whether the commit under way may leave its changes in `held`.
     may_hold: bool,
+    journal: Option<Journal>,
+    /// Whether it may leave them to the journal.
+    may_journal: bool,
     billing_is_behind: bool,
 }
 
@@ -81,6 +88,8 @@ impl Writer {
     pub fn new(ledger: Ledger) -> Writer {
         Writer {
             hosts: Hosts::new(ledger.options().limits.cache_bytes as usize),
+            journal: ledger.0.store.journal_path().filter(|_| !ledger.is_shared()).map(Journal::at),
+            may_journal: false,
             ledger,
             queued: Map::default(),
             queue_order: VecDeque::new(),
@@ -129,7 +138,7 @@ impl Writer {
     /// Has the next commits settle all retained time from `since` on with today's prices.
     pub fn reprice(&mut self, since: Time) -> Result<()> {
         let ledger = self.ledger.clone();
-        for_each_host(&*ledger.0.store.read()?, &mut |id, head| {
+        for_each_host(&*ledger.read()?, &mut |id, head| {
             if head.settled_through > since || head.hours().any(|hour| hour.end() > since) {
                 let queued_work = &mut self.queued_work(id).reprice_since;
                 *queued_work = Some(queued_work.map_or(since, |earlier| earlier.min(since)));
@@ -207,7 +216,8 @@ impl Writer {
         let is_repricing = later.any(|host| self.queued[host].reprice_since.is_some());
         let mut retention = self.retention.clone();
         let done = self.write(parcels, &queued, horizon, clock, &mut |commit, left| {
-            commit.meta.has_unposted_work = left.needs_another_commit || is_repricing;
+            commit.meta.has_unposted_work =
+                left.needs_another_commit || left.has_reminders || is_repricing;
             // Retention reads rows as they were, so it waits for a commit that changes none.
             if retention.is_some() && commit.changes.is_empty() {
                 retention::step(&mut retention, commit, left)?;

@@ -20,8 +20,8 @@ const CHANGED_RUNS_PER_JOB: usize = 32;
 pub struct Outlook {
     /// Of each run that is open.
     pub fates: Map<RunId, Fate>,
-    /// Those with such spans of a run whose fate has changed.
-    pub waiting_hosts: Vec<HostId>,
+    /// Those with such spans of a run whose fate has changed, each with that run.
+    pub waiting_hosts: Vec<(HostId, RunId)>,
     /// More deadlines have come than one commit takes.
     pub more_are_due: bool,
 }
@@ -77,8 +77,11 @@ impl JobRow {
         }
     }
 
-    fn note_change(&mut self, run: RunId, version: u64) {
+    fn note_change(&mut self, run: RunId, version: u64, is_watched: bool) {
         self.version = version;
+        if !is_watched {
+            return (self.changed_runs, self.forgotten_through) = (Vec::new(), version);
+        }
         self.changed_runs.retain(|(_, known)| *known != run.run);
         self.changed_runs.push((version, run.run));
         if self.changed_runs.len() > CHANGED_RUNS_PER_JOB {
@@ -156,7 +159,8 @@ impl Commit<'_> {
             job.name(&run.name.namespace, &run.name.job);
             job.latest = job.latest.max(run.facts.heard.map(|(_, last)| last));
         }
-        let more_are_due = self.open_due_runs()?;
+        self.open_reminded_runs(horizon)?;
+        let more_are_due = self.open_due_runs()? || self.reminders.more_are_due;
         let fates = self.apply_fates();
         Ok(Outlook { fates, waiting_hosts: self.waiting_hosts()?, more_are_due })
     }
@@ -197,23 +201,27 @@ impl Commit<'_> {
         fates
     }
 
-    /// Of those that were stored before.
-    pub(super) fn runs_with_another_fate(&self) -> Vec<RunNumber> {
-        let has_another = |run: &Open<RunRow>| {
+    /// Of those that were stored before: the fate that their hosts applied may no longer hold.
+    pub(super) fn runs_with_another_fate(&self) -> Vec<(RunId, RunNumber)> {
+        let has_another = |(id, run): &(&RunId, &Open<RunRow>)| {
             run.before.as_ref().is_some_and(|before| before.fate != run.row.fate)
+                || self.reminders.due.contains(id)
         };
-        self.runs.values().filter(|run| has_another(run)).filter_map(Open::stored_number).collect()
+        let runs = self.runs.iter().filter(has_another);
+        runs.filter_map(|(id, run)| Some((*id, run.stored_number()?))).collect()
     }
 
-    fn waiting_hosts(&self) -> Result<Vec<HostId>> {
-        let questions =
-            self.runs_with_another_fate().into_iter().map(waiting_hosts_of).collect_vec();
+    fn waiting_hosts(&self) -> Result<Vec<(HostId, RunId)>> {
+        let runs = self.runs_with_another_fate();
+        let questions = runs.iter().map(|(_, number)| waiting_hosts_of(*number)).collect_vec();
         let mut hosts = Vec::new();
-        for (key, run_times) in self.read.ask(&questions)?.into_iter().flatten() {
-            if let (_, RunTimesPlace::Segment(host, _)) = keys::parse::<(RunNumber, _)>(&key)?
-                && crate::model::engine::from_row::<RunTimes>(&run_times)?.waiting
-            {
-                hosts.push(host);
+        for ((run, _), rows) in runs.into_iter().zip(self.read.ask(&questions)?) {
+            for (key, run_times) in rows {
+                if let (_, RunTimesPlace::Segment(host, _)) = keys::parse::<(RunNumber, _)>(&key)?
+                    && crate::model::engine::from_row::<RunTimes>(&run_times)?.waiting
+                {
+                    hosts.push((host, run));
+                }
             }
         }
         Ok(hosts)
@@ -245,8 +253,8 @@ impl Commit<'_> {
                 }
             }
             if !(before.is_some_and(|before| self.goes_on(&before)) && self.goes_on(&row)) {
-                let version = self.meta.version;
-                self.job(id.job).note_change(id, version);
+                let (version, is_watched) = (self.meta.version, self.is_watched);
+                self.job(id.job).note_change(id, version, is_watched);
             }
             row.written = today;
             let is_empty = row.facts == RunFacts::default()

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::reminders::Reminders;
 use super::runs::Open;
 use super::visits::Visits;
 use super::{Horizon, QueuedWork};
@@ -26,6 +27,9 @@ pub struct Commit<'a> {
     pub changes: Changes,
     pub runs: Map<RunId, Open<RunRow>>,
     pub jobs: Map<JobId, Open<JobRow>>,
+    pub reminders: Reminders,
+    /// Whether anybody may be following which runs change.
+    pub is_watched: bool,
 }
 
 /// What later commits still have to do.
@@ -34,6 +38,8 @@ pub struct Left {
     pub hosts: Vec<(HostId, Option<Time>)>,
     /// Deadlines have come, or spreads are waiting.
     pub needs_another_commit: bool,
+    /// Some runs' fates are put off until later.
+    pub has_reminders: bool,
 }
 
 impl<'a> Commit<'a> {
@@ -45,7 +51,7 @@ impl<'a> Commit<'a> {
     ) -> Result<Commit<'a>> {
         let mut meta = Meta::read(read)?;
         meta.version += 1;
-        let (changes, runs, jobs) = Default::default();
+        let (changes, runs, jobs, reminders) = Default::default();
         Ok(Commit {
             ledger,
             read,
@@ -59,6 +65,8 @@ impl<'a> Commit<'a> {
             changes,
             runs,
             jobs,
+            reminders,
+            is_watched: true,
         })
     }
 
@@ -83,13 +91,18 @@ impl<'a> Commit<'a> {
         self.refresh_hosts(named.collect())?;
         self.admit(parcels)?;
         let outlook = self.merge_runs(parcels, horizon)?;
-        let waiting = outlook.waiting_hosts.iter().map(|host| (*host, HostWork::default()));
         let queued = queued.iter().map(|(host, work)| (*host, work.clone().into_host_work()));
-        let mut works: Map<HostId, HostWork<'_>> = waiting.chain(queued).collect();
-        self.refresh_hosts(works.keys().copied().collect())?;
+        let mut works: Map<HostId, HostWork<'_>> = queued.collect();
         for events in parcels.iter().flat_map(|parcel| parcel.batch.by_host()) {
             works.entry(events.host.id).or_default().events.push(events);
         }
+        for (host, run) in outlook.waiting_hosts {
+            if !works.contains_key(&host) && !self.put_off(run) {
+                works.insert(host, HostWork::default());
+            }
+        }
+        let without_events = works.iter().filter(|(_, work)| work.events.is_empty());
+        self.refresh_hosts(without_events.map(|(host, _)| *host).collect())?;
         Ok((self.visit(works, &outlook.fates, horizon)?, outlook.more_are_due))
     }
 
@@ -124,6 +137,7 @@ impl<'a> Commit<'a> {
         Ok(Left {
             hosts: visits.unfinished,
             needs_another_commit: more_are_due || spreads_are_left,
+            has_reminders: self.reminders.are_left,
         })
     }
 

@@ -121,12 +121,12 @@ impl Commit<'_> {
                 }
                 visits.fates.extend(host.applied_fates());
                 hosts.put_back(host, context.commit);
+                for change in updated.changes.drain(..) {
+                    let (table, key) = place_of(change.host, change.row);
+                    visits.changes.set(table, key, change.value);
+                }
             }
-            let HostChanges { changes, postings, run_times, archived, unbilled_hosts } = updated;
-            for change in changes {
-                let (table, key) = place_of(change.host, change.row);
-                visits.changes.set(table, key, change.value);
-            }
+            let HostChanges { postings, run_times, archived, unbilled_hosts, .. } = updated;
             Ok(Visits { postings, run_times, archived, unbilled_hosts, ..visits })
         };
         let done: Vec<_> =

@@ -1,13 +1,17 @@
 //! Takes one commit to the store: its draft, the lock, and writing or holding its changes.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use super::draft::{self, Draft};
+use super::journaled::Journaled;
 use super::transaction::{Commit, Left};
 use super::{Horizon, QueuedWork, Writer};
+use crate::ledger::journal::Journal;
 use crate::ledger::parcel::SealedParcel;
 use crate::ledger::rows::Meta;
-use crate::ledger::store::{Prefetched, Read, count_conflict};
+use crate::ledger::store::{Overlay, Prefetched, Read, count_conflict};
 use crate::model::engine::HostId;
 use crate::model::units::Time;
 
@@ -54,7 +58,11 @@ impl Writer {
         let questions = questions.unwrap_or_default();
         let (write, answers) = ledger.0.store.write_asking(&questions)?;
         let prefetched = Prefetched::new(&*write, questions, answers);
-        let read: &dyn Read = if ledger.is_shared() { &prefetched } else { &*write };
+        let version = Meta::read(&prefetched)?.version;
+        let journaled = ledger.0.journaled.lock().clone().filter(|it| it.after == version);
+        let mut journaled = journaled.unwrap_or_else(|| Journaled::none_after(version));
+        let overlay = Overlay(&*write, &*journaled.changes);
+        let read: &dyn Read = if ledger.is_shared() { &prefetched } else { &overlay };
         if ledger.is_shared() {
             ledger.check_terms(read)?;
         }
@@ -73,9 +81,21 @@ impl Writer {
         commit.probe(self.needs_probe)?;
         let (meta, changes) = commit.finish();
         drop(prefetched);
-        if !changes.is_empty() {
+        let may_journal = self.may_journal
+            && journaled.is_worth_adding(&changes, parcels)
+            && parcels.iter().all(|parcel| parcel.refusals.count == 0);
+        if let Some(journal) = self.journal.as_mut().filter(|_| may_journal) {
+            journal.append((meta.id, version), clock, parcels)?;
+            Arc::make_mut(&mut journaled.changes).add(changes.into_sorted());
+            *ledger.0.journaled.lock() = Some(journaled);
+            return Ok((meta, left));
+        }
+        if !(changes.is_empty() && journaled.changes.is_empty()) {
+            write.send(&journaled.changes)?;
             write.commit(changes)?;
         }
+        *ledger.0.journaled.lock() = None;
+        self.journal.iter_mut().for_each(Journal::clear);
         Ok((meta, left))
     }
 
@@ -90,6 +110,7 @@ impl Writer {
     ) -> Result<(Meta, Left)> {
         let read = self.held.read(&self.ledger)?;
         let mut commit = Commit::begin(&self.ledger, &*read, &self.hosts, clock)?;
+        commit.is_watched = false;
         let mut left = commit.apply(parcels, queued, horizon)?;
         also(&mut commit, &mut left)?;
         let (meta, changes) = commit.finish();

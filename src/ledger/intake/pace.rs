@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::ledger::{Horizon, Sweep};
+use crate::ledger::{Horizon, SealedParcel, Source, Sweep};
 use crate::model::units::{MINUTE_MS, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,6 +94,31 @@ impl Sweeps {
             let rest = started.elapsed().saturating_sub(Sweeps::PAUSE / 10) * Sweeps::REST_PER_WORK;
             self.not_before = Instant::now() + rest;
         }
+    }
+}
+
+/// Tells a stream of posts, which are worth storing together, from a few.
+#[derive(Default)]
+pub(super) struct Posts {
+    in_a_row: u32,
+    last_answered: Option<Instant>,
+}
+
+impl Posts {
+    const LEAST_IN_A_ROW: u32 = 4;
+
+    pub fn go_on_with(&mut self, parcels: &[SealedParcel]) -> bool {
+        if parcels.is_empty() {
+            return false;
+        }
+        let are_posts = parcels.iter().all(|parcel| parcel.source == Source::Http);
+        let is_soon = self.last_answered.is_some_and(|at| at.elapsed() < Pace::Live.linger(false));
+        self.in_a_row = if are_posts && is_soon { self.in_a_row.saturating_add(1) } else { 0 };
+        self.in_a_row >= Posts::LEAST_IN_A_ROW
+    }
+
+    pub fn note_answer(&mut self) {
+        self.last_answered = Some(Instant::now());
     }
 }
 

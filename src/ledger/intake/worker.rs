@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::pace::{Pace, Sweeps};
+use super::pace::{Pace, Posts, Sweeps};
 use super::{Call, Outcome, Reply, SendError, Shared, Source, stats};
 use crate::ledger::{Horizon, SealedParcel, Sweep, Writer};
 use crate::model::units::Time;
@@ -15,11 +15,14 @@ const RETRY_AFTER: Duration = Duration::from_millis(500);
 const FIRST_RETENTION_AFTER: Duration = Duration::from_secs(5);
 const RETENTION_EVERY: Duration = Duration::from_secs(6 * 3600);
 
+type Commit = fn(&mut Writer, &mut [SealedParcel], Horizon, Time) -> Result<()>;
+
 pub struct Worker {
     shared: Arc<Shared>,
     writer: Writer,
     pace: Pace,
     sweeps: Sweeps,
+    posts: Posts,
     next_retention: Instant,
     /// Taken from the queue and not yet committed, each with its reply.
     parcels: Vec<SealedParcel>,
@@ -39,10 +42,10 @@ struct Turn {
 
 impl Worker {
     pub fn new(shared: Arc<Shared>, writer: Writer, pace: Pace) -> Worker {
-        let (parcels, replies, outcomes) = Default::default();
+        let (posts, parcels, replies, outcomes) = Default::default();
         let next_retention = Instant::now() + FIRST_RETENTION_AFTER;
         let sweeps = Sweeps::new(writer.is_shared());
-        Worker { shared, writer, pace, sweeps, next_retention, parcels, replies, outcomes }
+        Worker { shared, writer, pace, sweeps, posts, next_retention, parcels, replies, outcomes }
     }
 
     pub fn run(mut self) -> Result<()> {
@@ -67,7 +70,7 @@ impl Worker {
     /// Waits until there is something to do, and takes what is queued if that is due.
     fn wait(&mut self) -> Turn {
         let mut state = self.shared.state.lock();
-        if self.writer.held_commits() > 0 {
+        if self.writer.held_commits() > 0 || self.writer.has_journaled() {
             state.waiting_since.get_or_insert_with(Instant::now);
         }
         loop {
@@ -121,10 +124,16 @@ impl Worker {
             self.writer.start_retention();
         }
         let had_events = !self.parcels.is_empty();
-        self.commit(turn.horizon, turn.more_is_coming)?;
+        let is_stream = self.posts.go_on_with(&self.parcels);
+        let commit: Commit = match turn.more_is_coming {
+            true => Writer::commit_or_hold,
+            false if is_stream && !turn.is_last => Writer::commit_or_journal,
+            false => Writer::commit,
+        };
+        self.commit(turn.horizon, commit)?;
         // Retention only moves in commits without events, which a busy daemon would never make.
         if had_events && self.writer.is_applying_retention() {
-            self.commit(turn.horizon, false)?;
+            self.commit(turn.horizon, Writer::commit)?;
         }
         turn.calls.into_iter().for_each(|call| call(&mut self.writer, turn.horizon));
         if turn.is_last && self.pace == Pace::Files {
@@ -140,19 +149,19 @@ impl Worker {
         Ok(())
     }
 
-    fn commit(&mut self, horizon: Horizon, more_is_coming: bool) -> Result<()> {
+    fn commit(&mut self, horizon: Horizon, commit: Commit) -> Result<()> {
         let (started, clock) = (Instant::now(), Time::now());
         let latest = self.parcels.iter().filter_map(|parcel| parcel.batch.latest).max();
         // Noted before readers can see the events, and again since the commit may be slow.
         let note_backfill =
             |shared: &Shared| latest.map(|ts| shared.state.lock().backfill.note(ts, clock));
         note_backfill(&self.shared);
-        let commit = if more_is_coming { Writer::commit_or_hold } else { Writer::commit };
         commit(&mut self.writer, &mut self.parcels, horizon, clock)?;
         note_backfill(&self.shared);
         self.shared.state.lock().billing_is_behind = self.writer.billing_is_behind();
         if latest.is_some() {
             self.sweeps.note_events();
+            self.posts.note_answer();
         }
         stats::COMMIT_SECONDS.observe(started.elapsed().as_secs_f64());
         stats::CACHE_BYTES.set(self.writer.cache_bytes() as i64);

@@ -1,6 +1,7 @@
 //! Rows to write and delete, packed to take little more than their own bytes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -14,6 +15,9 @@ pub type Change<'a> = (&'a [u8], Option<&'a [u8]>);
 
 #[derive(Clone, Copy)]
 struct Place {
+    /// The key's first bytes. Most keys differ in these, which compare far quicker as a number.
+    leading: u64,
+    buffer: u32,
     start: u32,
     key_bytes: u32,
     /// `DELETED` for a deletion.
@@ -21,51 +25,89 @@ struct Place {
 }
 
 const DELETED: u32 = u32::MAX;
+/// Rows lie in many small buffers, so that growing or joining changes copies none.
+const BUFFER_BYTES: usize = 48 << 10;
+const USUAL_ROW_BYTES: usize = 512;
+
+fn leading<const BYTES: usize>(key: &[u8]) -> [u8; BYTES] {
+    let padded = || std::array::from_fn(|place| key.get(place).copied().unwrap_or(0));
+    key.first_chunk().copied().unwrap_or_else(padded)
+}
 
 /// One table's.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct TableChanges {
-    bytes: Vec<u8>,
+    full: Vec<Arc<Vec<u8>>>,
+    filling: Vec<u8>,
     places: Vec<Place>,
 }
 
 impl TableChanges {
     fn at(&self, place: &Place) -> Change<'_> {
-        let (key, rest) = self.bytes[place.start as usize..].split_at(place.key_bytes as usize);
+        let buffer = self.full.get(place.buffer as usize).map_or(&self.filling, |full| full);
+        let (key, rest) = buffer[place.start as usize..].split_at(place.key_bytes as usize);
         (key, (place.value_bytes != DELETED).then(|| &rest[..place.value_bytes as usize]))
     }
 
+    fn close_buffer(&mut self) {
+        if !self.places.is_empty() {
+            self.full.push(Arc::new(std::mem::take(&mut self.filling)));
+        }
+    }
+
     fn push(&mut self, (key, value): Change<'_>) {
-        let start = self.bytes.len().try_into().expect("a commit is far smaller than 4 GiB");
-        let value_bytes = value.map_or(DELETED, |value| value.len() as u32);
-        self.places.push(Place { start, key_bytes: key.len() as u32, value_bytes });
-        self.bytes.extend_from_slice(key);
-        self.bytes.extend_from_slice(value.unwrap_or_default());
+        let needed = key.len() + value.map_or(USUAL_ROW_BYTES, <[u8]>::len);
+        if self.filling.len() + needed > BUFFER_BYTES {
+            self.close_buffer();
+            self.filling.reserve_exact(needed.max(BUFFER_BYTES));
+        }
+        self.places.push(Place {
+            leading: u64::from_be_bytes(leading(key)),
+            buffer: self.full.len() as u32,
+            start: self.filling.len() as u32,
+            key_bytes: key.len() as u32,
+            value_bytes: value.map_or(DELETED, |value| value.len() as u32),
+        });
+        self.filling.extend_from_slice(key);
+        self.filling.extend_from_slice(value.unwrap_or_default());
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Change<'_>> {
         self.places.iter().map(|place| self.at(place))
     }
 
+    /// Takes over the buffers of `later`, and gives its places among them.
+    fn adopt(&mut self, later: TableChanges) -> Vec<Place> {
+        self.close_buffer();
+        let TableChanges { full, filling, mut places } = later;
+        places.iter_mut().for_each(|place| place.buffer += self.full.len() as u32);
+        self.full.extend(full);
+        self.filling = filling;
+        places
+    }
+
     /// Keeps the last for each key.
     fn sort(&mut self) {
-        // Most keys differ in their first bytes, which compare far quicker as a number.
-        let leading = |(key, _): Change<'_>| {
-            let (mut bytes, length) = ([0; 16], key.len().min(16));
-            bytes[..length].copy_from_slice(&key[..length]);
-            u128::from_be_bytes(bytes)
-        };
-        let mut places = self.places.iter().map(|it| (leading(self.at(it)), *it)).collect_vec();
-        let key = |place: &Place| self.at(place).0;
-        places.sort_unstable_by(|(a, one), (b, other)| {
-            a.cmp(b).then_with(|| (key(one), other.start).cmp(&(key(other), one.start)))
+        let leading = |(key, _): Change<'_>| u128::from_be_bytes(leading(key));
+        let mut order = self.iter().map(leading).zip(0u32..).collect_vec();
+        let key = |number: &u32| self.at(&self.places[*number as usize]).0;
+        order.sort_unstable_by(|(a, one), (b, other)| {
+            a.cmp(b).then_with(|| (key(one), other).cmp(&(key(other), one)))
         });
-        places.dedup_by(|(a, one), (b, other)| a == b && key(one) == key(other));
-        self.places = places.into_iter().map(|(_, place)| place).collect();
+        order.dedup_by(|(a, one), (b, other)| a == b && key(one) == key(other));
+        self.places = order.into_iter().map(|(_, number)| self.places[number as usize]).collect();
     }
 
     fn first_from(&self, key: &[u8]) -> usize {
-        self.places.partition_point(|place| self.at(place).0 < key)
+        let leading = u64::from_be_bytes(leading(key));
+        self.places.partition_point(|place| {
+            place.leading.cmp(&leading).then_with(|| self.at(place).0.cmp(key)).is_lt()
+        })
+    }
+
+    fn weight_bytes(&self) -> usize {
+        let full = self.full.iter().map(|buffer| buffer.len()).sum::<usize>();
+        full + self.filling.len() + size_of_val(&*self.places)
     }
 }
 
@@ -96,7 +138,7 @@ impl Changes {
         let changes = self.0.entry(table).or_default();
         changes.push((&key, None));
         if let (Some(row), Some(place)) = (row, changes.places.last_mut()) {
-            place.value_bytes = append_row(row, &mut changes.bytes) as u32;
+            place.value_bytes = append_row(row, &mut changes.filling) as u32;
         }
     }
 
@@ -106,10 +148,9 @@ impl Changes {
 
     pub fn append(&mut self, later: Changes) {
         for (table, theirs) in later.0 {
-            match self.0.get_mut(&table) {
-                Some(mine) => theirs.iter().for_each(|change| mine.push(change)),
-                None => drop(self.0.insert(table, theirs)),
-            }
+            let mine = self.0.entry(table).or_default();
+            let places = mine.adopt(theirs);
+            mine.places.extend(places);
         }
     }
 
@@ -128,7 +169,7 @@ impl Changes {
 }
 
 /// In order of table and key, one for each key.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct SortedChanges(BTreeMap<Table, TableChanges>);
 
 impl SortedChanges {
@@ -137,7 +178,11 @@ impl SortedChanges {
     }
 
     pub fn weight_bytes(&self) -> usize {
-        self.0.values().map(|rows| rows.bytes.len() + size_of_val(&*rows.places)).sum()
+        self.0.values().map(TableChanges::weight_bytes).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn count(&self, table: Table) -> usize {
@@ -157,19 +202,17 @@ impl SortedChanges {
         onwards.map(|place| changes.at(place)).take_while(|(key, _)| *key < to).collect()
     }
 
+    /// The rows that `later` replaces still weigh.
     pub fn add(&mut self, later: SortedChanges) {
-        for (table, new) in later.0 {
-            let Some(old) = self.0.get_mut(&table) else {
-                self.0.insert(table, new);
-                continue;
-            };
-            let mut merged = TableChanges {
-                bytes: Vec::with_capacity(old.bytes.len() + new.bytes.len()),
-                places: Vec::with_capacity(old.places.len() + new.places.len()),
-            };
-            let both = old.iter().merge_join_by(new.iter(), |a, b| a.0.cmp(b.0));
-            both.for_each(|change| merged.push(change.into_right()));
-            *old = merged;
+        for (table, theirs) in later.0 {
+            let mine = self.0.entry(table).or_default();
+            let new = mine.adopt(theirs);
+            let mut merged = Vec::with_capacity(mine.places.len() + new.len());
+            let both = mine.places.iter().merge_join_by(&new, |a, b| {
+                a.leading.cmp(&b.leading).then_with(|| mine.at(a).0.cmp(mine.at(b).0))
+            });
+            merged.extend(both.map(|place| *place.into_right()));
+            mine.places = merged;
         }
     }
 }

@@ -42,6 +42,11 @@ pub trait Store: Send + Sync {
     /// Whether other processes write too, so that a cached host may be stale.
     fn is_shared(&self) -> bool;
 
+    /// Where events may be made durable ahead of their rows, if there is such a place.
+    fn journal_path(&self) -> Option<std::path::PathBuf> {
+        None
+    }
+
     /// Has all of it checked in the background, `after` a while and then daily, if it can be. Once
     /// that finds damage, every read and write fails.
     fn watch_for_damage(&self, _after: std::time::Duration) -> Result<()> {
@@ -94,7 +99,7 @@ pub trait Upgrade: Write {
 
 /// Reads the rows of `keys` that are not `known` to be there or missing.
 fn fill_in(
-    read: &dyn Read,
+    read: &(impl Read + ?Sized),
     table: Table,
     keys: &[Key],
     known: Vec<Option<Option<Vec<u8>>>>,

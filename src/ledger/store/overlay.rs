@@ -8,9 +8,13 @@ use itertools::{EitherOrBoth, Itertools};
 use super::{Read, Rows, Scan, SortedChanges, Table};
 use crate::ledger::keys::Key;
 
-pub struct Overlay<'a, Changes>(pub Box<dyn Read + 'a>, pub Changes);
+pub struct Overlay<Store, Changes>(pub Store, pub Changes);
 
-impl<Changes: Deref<Target = SortedChanges> + Send + Sync> Read for Overlay<'_, Changes> {
+impl<Store, Changes> Read for Overlay<Store, Changes>
+where
+    Store: Deref<Target: Read> + Send + Sync,
+    Changes: Deref<Target = SortedChanges> + Send + Sync,
+{
     fn get_many(&self, table: Table, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>> {
         let known = keys.iter().map(|key| Some(self.1.get(table, key)?.map(Vec::from))).collect();
         super::fill_in(&*self.0, table, keys, known)

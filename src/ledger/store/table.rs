@@ -53,6 +53,7 @@ tables! {
     Records = "records",
     HostResources = "host_resources",
     Datasets = "datasets",
+    Reminders = "reminders",
 }
 
 impl Table {

@@ -190,7 +190,7 @@ impl Upgrade for Transaction<'_> {
 
 impl Write for Transaction<'_> {
     fn send(&self, changes: &SortedChanges) -> Result<()> {
-        self.select(&write_requests(changes)?).map(drop)
+        if changes.is_empty() { Ok(()) } else { self.select(&write_requests(changes)?).map(drop) }
     }
 
     fn commit(mut self: Box<Self>, changes: Changes) -> Result<()> {

@@ -119,13 +119,13 @@ impl Sqlite {
         let connection =
             Connection::open_with_flags(&self.path, mode | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.busy_timeout(Duration::from_secs(5))?;
-        connection.set_prepared_statement_cache_capacity(Table::ALL.len() * 5);
+        connection.set_prepared_statement_cache_capacity(Table::ALL.len() * 6);
         if to_write {
             let synchronous = if self.durable { "FULL" } else { "OFF" };
             connection.execute_batch(&format!(
                 "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA cache_size = -8192;
                  PRAGMA synchronous = {synchronous}; PRAGMA wal_autocheckpoint = 2048;
-                 PRAGMA journal_size_limit = 33554432;"
+                 PRAGMA journal_size_limit = 134217728;"
             ))?;
         }
         Ok(connection)
@@ -158,6 +158,10 @@ impl Store for Sqlite {
 
     fn is_shared(&self) -> bool {
         false
+    }
+
+    fn journal_path(&self) -> Option<PathBuf> {
+        Some(self.path.with_extension("sqlite-events"))
     }
 
     fn empty_log(&self) -> Result<()> {

@@ -1,8 +1,10 @@
 //! Reading and writing rows in one transaction.
 
+use std::iter::repeat_n;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension};
 
@@ -15,6 +17,7 @@ use crate::ledger::store::{
 };
 
 const IDLE_READERS: usize = 4;
+const ROWS_PER_STATEMENT: usize = 32;
 
 pub struct Transaction<'a> {
     pub connection: Mutex<Option<Connection>>,
@@ -64,43 +67,62 @@ impl Upgrade for Transaction<'_> {
     }
 }
 
-fn put_row(
+/// One statement for all of `rows`, so that SQLite keeps its place in the table.
+fn put_rows(
+    connection: &Connection,
+    table: Table,
+    rows: &[(&[u8], &[u8])],
+) -> rusqlite::Result<()> {
+    let width = 2 + sql::columns(table).len();
+    let row = format!("({})", repeat_n("?", width).format(", "));
+    let mut put = connection.prepare_cached(&format!(
+        "REPLACE INTO {} VALUES {}",
+        table.name(),
+        repeat_n(row, rows.len().min(ROWS_PER_STATEMENT)).format(", ")
+    ))?;
+    for rows in rows.chunks(ROWS_PER_STATEMENT) {
+        for (&(key, value), first) in rows.iter().zip((1usize..).step_by(width)) {
+            bind_row(&mut put, first, table, key, value)?;
+        }
+        put.raw_execute()?;
+    }
+    Ok(())
+}
+
+fn bind_row(
     put: &mut rusqlite::Statement<'_>,
+    first: usize,
     table: Table,
     key: &[u8],
     value: &[u8],
-) -> rusqlite::Result<usize> {
+) -> rusqlite::Result<()> {
     let cells = sql::cells(table, key, value);
     let cells = cells.map_err(|damage| rusqlite::Error::ToSqlConversionFailure(damage.into()))?;
-    put.raw_bind_parameter(1, key)?;
-    put.raw_bind_parameter(2, seal(table, key, value))?;
-    for (cell, place) in cells.iter().zip(3usize..) {
-        match cell {
-            Cell::Null => put.raw_bind_parameter(place, rusqlite::types::Null),
-            Cell::Number(number) => put.raw_bind_parameter(place, number),
-            Cell::Text(text) => put.raw_bind_parameter(place, text),
-        }?;
-    }
-    put.raw_execute()
+    put.raw_bind_parameter(first, key)?;
+    put.raw_bind_parameter(first + 1, seal(table, key, value))?;
+    cells.iter().zip(first + 2..).try_for_each(|(cell, place)| match cell {
+        Cell::Null => put.raw_bind_parameter(place, rusqlite::types::Null),
+        Cell::Number(number) => put.raw_bind_parameter(place, number),
+        Cell::Text(text) => put.raw_bind_parameter(place, text),
+    })
 }
 
 impl Write for Transaction<'_> {
     fn send(&self, changes: &SortedChanges) -> Result<()> {
         for (table, rows) in changes.tables() {
-            let name = table.name();
-            let more = ", ?".repeat(sql::columns(table).len());
             self.with(|connection| {
-                let mut put = connection
-                    .prepare_cached(&format!("REPLACE INTO {name} VALUES (?, ?{more})"))?;
-                let mut delete =
-                    connection.prepare_cached(&format!("DELETE FROM {name} WHERE key = ?"))?;
+                let mut delete = connection
+                    .prepare_cached(&format!("DELETE FROM {} WHERE key = ?", table.name()))?;
+                let mut kept = Vec::new();
                 for (key, value) in rows.iter() {
                     match value {
-                        Some(value) => put_row(&mut put, table, key, value)?,
-                        None => delete.execute([key])?,
-                    };
+                        Some(value) => kept.push((key, value)),
+                        None => drop(delete.execute([key])?),
+                    }
                 }
-                Ok(())
+                let (many, rest) = kept.split_at(kept.len() - kept.len() % ROWS_PER_STATEMENT);
+                let parts = [many].into_iter().filter(|many| !many.is_empty());
+                parts.chain(rest.chunks(1)).try_for_each(|rows| put_rows(connection, table, rows))
             })?;
         }
         Ok(())
