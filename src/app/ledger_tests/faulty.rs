@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 
 use crate::ledger::keys::Key;
 use crate::ledger::store::format::Migration;
-use crate::ledger::store::{Changes, Read, Scan, SortedChanges, Store, Table, Write};
+use crate::ledger::store::{
+    Changes, HostsAhead, Locked, Question, Read, Scan, SortedChanges, Store, Table, Write,
+};
 
 pub const INJECTED: &str = "an injected fault";
 
@@ -34,20 +36,36 @@ pub struct Faulty<T> {
     pub is_shared: bool,
 }
 
+impl Faulty<Arc<dyn Store>> {
+    fn let_overtake(&self) -> Result<()> {
+        let overtaker = self.faults.overtaker.lock().take();
+        overtaker.into_iter().for_each(|overtake| overtake());
+        self.faults.strike(30)
+    }
+
+    fn wrap<'a>(&self, inner: Box<dyn Write + 'a>) -> Box<dyn Write + 'a> {
+        Box::new(Faulty { inner, faults: self.faults.clone(), is_shared: self.is_shared })
+    }
+}
+
 impl Store for Faulty<Arc<dyn Store>> {
     fn read(&self) -> Result<Box<dyn Read + '_>> {
         self.inner.read()
     }
 
     fn write(&self) -> Result<Box<dyn Write + '_>> {
-        let overtaker = self.faults.overtaker.lock().take();
-        overtaker.into_iter().for_each(|overtake| overtake());
-        self.faults.strike(30)?;
-        Ok(Box::new(Faulty {
-            inner: self.inner.write()?,
-            faults: self.faults.clone(),
-            is_shared: self.is_shared,
-        }))
+        self.let_overtake()?;
+        Ok(self.wrap(self.inner.write()?))
+    }
+
+    fn write_after(
+        &self,
+        ahead: &HostsAhead<'_>,
+        questions: &[Question],
+    ) -> Result<Option<Locked<'_>>> {
+        self.let_overtake()?;
+        let locked = self.inner.write_after(ahead, questions)?;
+        Ok(locked.map(|(write, answers)| (self.wrap(write), answers)))
     }
 
     fn is_shared(&self) -> bool {

@@ -124,3 +124,28 @@ fn in_a_backlog_a_runs_end_reaches_other_hosts_later_and_billing_is_behind_until
         assert_eq!(first.cost("a"), money(0.07));
     }
 }
+
+#[test]
+fn instances_that_race_for_the_same_hosts_lose_nothing() {
+    // Only PostgreSQL makes a second writer wait for as long as it takes.
+    let ((store, _folder), events) = (empty_store(), stream::messy(7));
+    let threads = if store.is_shared() { 2 } else { 1 };
+    let (mut all, checked) =
+        (instances(&store.into(), &Arc::default()), events.iter().map(checked));
+    let halves: [Vec<_>; 2] = [0, 1].map(|half| checked.clone().skip(half).step_by(2).collect());
+    let mut turns: Vec<_> = all.iter_mut().zip(&halves).collect();
+    std::thread::scope(|scope| {
+        for some in turns.chunks_mut(2 / threads) {
+            scope.spawn(|| {
+                for (books, half) in some {
+                    for events in half.chunks(15) {
+                        let parcels = &mut [parcel(events).seal()];
+                        books.writer.commit(parcels, Horizon::CatchingUp, FAR_AHEAD).unwrap();
+                    }
+                }
+            });
+        }
+    });
+    all[0].settle();
+    all[0].assert_equals(&Books::of(&events), "a race");
+}

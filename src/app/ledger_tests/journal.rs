@@ -30,8 +30,8 @@ fn post_task(books: &mut Books, job: &str) {
 #[test]
 fn no_acknowledged_post_is_lost_to_faults_and_crashes() {
     for seed in 0..6 {
-        let events = stream::messy(seed).iter().map(checked).filter(|it| it.ts < NOW).collect();
-        let events: Vec<_> = events;
+        let events: Vec<_> =
+            stream::messy(seed).iter().map(checked).filter(|it| it.ts < NOW).collect();
         let (folder, mut rng) = (tempfile::tempdir().unwrap(), Rng::with_seed(seed));
         let faults = Arc::new(Faults { rng: rng.fork().into(), ..Faults::default() });
         let (mut books, mut recoveries) = (open(folder.path(), &faults), 0);
@@ -49,7 +49,7 @@ fn no_acknowledged_post_is_lost_to_faults_and_crashes() {
         }
         let mut plain = Books { clock: NOW, ..Books::with(Options::default()) };
         plain.writer.commit(&mut [parcel(&events).seal()], Horizon::Clock, NOW).unwrap();
-        [&mut books, &mut plain].map(Books::settle);
+        [&mut books, &mut plain].into_iter().for_each(Books::settle);
         books.assert_equals(&plain, &format!("seed {seed}"));
         assert!(recoveries > 0, "seed {seed}");
     }
@@ -59,7 +59,7 @@ fn no_acknowledged_post_is_lost_to_faults_and_crashes() {
 fn readers_and_backups_have_the_posts_that_the_store_lacks() {
     let folder = tempfile::tempdir().unwrap();
     let mut books = open(folder.path(), &Arc::default());
-    ["a", "b"].map(|job| post_task(&mut books, job));
+    ["a", "b"].into_iter().for_each(|job| post_task(&mut books, job));
     assert_eq!(upkeep::rows_in(&books, Table::Runs), 0);
 
     let (beside, copy) =
@@ -81,7 +81,7 @@ fn a_line_that_was_cut_off_is_dropped_and_a_changed_one_is_refused() {
     let journal_after_a_crash = |change: fn(&mut Vec<u8>)| {
         let folder = tempfile::tempdir().unwrap();
         let mut books = open(folder.path(), &Arc::default());
-        ["a", "b"].map(|job| post_task(&mut books, job));
+        ["a", "b"].into_iter().for_each(|job| post_task(&mut books, job));
         drop(books);
         let path = folder.path().join("ledger.sqlite-events");
         let mut lines = std::fs::read(&path).unwrap();

@@ -13,12 +13,14 @@ use super::sums::holding;
 use super::transaction::{Commit, Left, PROBE_KEY};
 use super::visits::Visits;
 use super::{Horizon, QueuedWork};
-use crate::ledger::keys::{Grain, KeyPart, RunNumber};
+use crate::ledger::keys::{Grain, KeyPart, RunNumber, key};
 use crate::ledger::parcel::SealedParcel;
 use crate::ledger::rows::Meta;
 use crate::ledger::sharing::TERMS_KEY;
-use crate::ledger::store::{Question, Table};
-use crate::model::engine::{Head, HostId, HostResource, HostWork, JobId, Map, RunId};
+use crate::ledger::store::{HostsAhead, Locked, Question, Store, Table};
+use crate::model::engine::{
+    Head, HostId, HostResource, HostWork, Hosts, JobId, Map, RunId, from_row,
+};
 
 pub struct Draft {
     visits: Visits,
@@ -26,9 +28,53 @@ pub struct Draft {
     runs: Map<RunId, Option<RunNumber>>,
     /// Those whose fate it changed.
     changed_runs: Vec<RunNumber>,
+    /// The rows of its known hosts are checked and written before the lock is taken.
+    is_ahead: bool,
+}
+
+/// Sending hosts ahead takes two more round trips.
+const LEAST_HOSTS_AHEAD: usize = if cfg!(test) { 1 } else { 64 };
+
+fn version_of(head: Option<Vec<u8>>) -> Result<u64> {
+    Ok(head.map(|row| from_row::<Head>(&row)).transpose()?.map_or(0, |head| head.version))
 }
 
 impl Draft {
+    pub fn is_wide(&self) -> bool {
+        self.visits.versions.len() >= LEAST_HOSTS_AHEAD
+    }
+
+    /// Takes the lock after writing the rows of the hosts that were known. None if one of those has
+    /// changed since.
+    pub fn lock_after_hosts<'a>(
+        &mut self,
+        store: &'a dyn Store,
+        parcels: &[SealedParcel],
+    ) -> Result<Option<(Locked<'a>, Vec<Question>)>> {
+        self.is_ahead = true;
+        let known = self.visits.versions.iter().filter(|(_, version)| **version > 0);
+        let (keys, versions): (_, Vec<u64>) = known.map(|(host, it)| (key![*host], *it)).unzip();
+        let are_as_expected = &|heads: Vec<_>| {
+            Ok(heads.into_iter().map(version_of).collect::<Result<Vec<_>>>()? == versions)
+        };
+        let changes = std::mem::take(&mut self.visits.changes).into_sorted();
+        let questions = questions(parcels, &[], Some(self));
+        let locked =
+            store.write_after(&HostsAhead { keys, are_as_expected, changes }, &questions)?;
+        Ok(locked.map(|locked| (locked, questions)))
+    }
+
+    /// The hosts whose versions are compared under the lock.
+    fn unchecked_hosts(&self) -> impl Iterator<Item = (HostId, u64)> {
+        let all = self.visits.versions.iter().map(|(host, version)| (*host, *version));
+        all.filter(|(_, version)| !self.is_ahead || *version == 0)
+    }
+
+    /// Its hosts are ahead of the store, so they must leave the cache.
+    pub fn discard(self, hosts: &Hosts) {
+        self.visits.versions.keys().for_each(|host| drop(hosts.evict(*host)));
+    }
+
     fn rows_of_runs<K: KeyPart>(
         &self,
         table: Table,
@@ -78,8 +124,8 @@ pub fn questions(
         Question::Scan(Table::Deadlines, first_deadline()),
         Question::Scan(Table::Reminders, first_reminder()),
     ];
-    if let Some(draft @ Draft { visits: Visits { postings, versions, .. }, .. }) = draft {
-        hosts.extend(versions.keys());
+    if let Some(draft @ Draft { visits: Visits { postings, .. }, .. }) = draft {
+        hosts = draft.unchecked_hosts().map(|(host, _)| host).collect();
         runs.extend(draft.runs.keys());
         jobs.extend(postings.jobs.keys().map(|(job, _)| job));
         let notes = batches().flat_map(|batch| &batch.notes).map(|(run, note)| (*run, note.key()));
@@ -125,37 +171,40 @@ impl Commit<'_> {
         let changed_runs = self.runs_with_another_fate().into_iter().map(|(_, run)| run).collect();
         self.open_runs(visits.runs())?;
         let runs = self.runs.iter().map(|(id, run)| (*id, run.stored_number())).collect();
-        Ok(Draft { visits, runs, changed_runs })
+        Ok(Draft { visits, runs, changed_runs, is_ahead: false })
     }
 
     /// None if it does not hold. Its hosts have then left the cache, and this commit is spoilt.
     pub(super) fn apply_draft(
         &mut self,
-        Draft { mut visits, runs, .. }: Draft,
+        draft: Draft,
         parcels: &mut [SealedParcel],
         horizon: Horizon,
     ) -> Result<Option<Left>> {
-        let heads = self.read.rows::<Head>(Table::Hosts, visits.versions.keys().copied())?;
+        let (hosts, expected): (Vec<_>, Vec<_>) = draft.unchecked_hosts().unzip();
+        let heads = self.read.rows::<Head>(Table::Hosts, hosts)?;
         let versions = heads.iter().map(|head| head.as_ref().map_or(0, |head| head.version));
-        let hosts_are_unchanged = versions.eq(visits.versions.values().copied());
+        let hosts_are_unchanged = versions.eq(expected);
 
         self.open_named(parcels)?;
-        self.open_runs(runs.into_keys())?;
+        self.open_runs(draft.runs.keys().copied())?;
         let outlook = self.merge_runs(parcels, horizon)?;
-        let mut overtaken = visits
-            .fates
+        let Visits { fates, versions, .. } = &draft.visits;
+        let mut overtaken = fates
             .iter()
             .filter(|(run, applied)| outlook.fates.get(run).is_some_and(|fate| fate != applied));
-        if !(hosts_are_unchanged && overtaken.all(|(run, _)| self.put_off(*run))) {
-            visits.versions.keys().for_each(|host| drop(self.hosts.evict(*host)));
-            return Ok(None);
-        }
+        let holds = hosts_are_unchanged && overtaken.all(|(run, _)| self.put_off(*run));
         // Other instances may have added open spans, on their own hosts, to a run that ends here.
         let others = outlook.waiting_hosts.iter();
         let others: Map<HostId, HostWork<'_>> = others
-            .filter(|(host, run)| !visits.versions.contains_key(host) && !self.put_off(*run))
+            .filter(|(host, run)| !versions.contains_key(host) && !self.put_off(*run))
             .map(|(host, _)| (*host, HostWork::default()))
             .collect();
+        if !holds || (draft.is_ahead && !others.is_empty()) {
+            draft.discard(self.hosts);
+            return Ok(None);
+        }
+        let mut visits = draft.visits;
         self.refresh_hosts(others.keys().copied().collect())?;
         visits.absorb(self.visit(others, &outlook.fates, horizon)?);
         self.fold(visits, outlook.more_are_due, parcels).map(Some)

@@ -120,6 +120,7 @@ impl<'a> Commit<'a> {
         }
         let mut postings = visits.postings;
         self.changes.append(visits.changes);
+        self.changes.append(visits.changes_of_new);
         self.meta.hosts += visits.new_hosts;
         self.meta.unbilled_hosts =
             self.meta.unbilled_hosts.saturating_add_signed(visits.unbilled_hosts);

@@ -22,7 +22,9 @@ const LEAST_BLOCKS_PER_HOST: usize = 8;
 /// What came of visiting some hosts, and what that rested on.
 #[derive(Default)]
 pub struct Visits {
+    /// The rows of the hosts that were known, and of the new ones.
     pub changes: Changes,
+    pub changes_of_new: Changes,
     pub postings: Postings,
     pub run_times: Vec<(RunId, HostId, SegmentId, Option<Vec<u8>>)>,
     pub archived: Map<RunId, RunTimes>,
@@ -45,6 +47,7 @@ impl Visits {
 
     pub fn absorb(&mut self, other: Visits) {
         self.changes.append(other.changes);
+        self.changes_of_new.append(other.changes_of_new);
         self.postings.absorb(other.postings);
         for (run, run_times) in other.archived {
             self.archived.entry(run).or_default().merge(run_times);
@@ -111,7 +114,8 @@ impl Commit<'_> {
                 if host.is_new() && work.events.is_empty() {
                     continue;
                 }
-                visits.new_hosts += u64::from(host.is_new());
+                let is_new = host.is_new();
+                visits.new_hosts += u64::from(is_new);
                 host.update(&work, &context, &mut updated)?;
                 let has_more =
                     |cutoff: &Time| host.head.oldest_write.is_some_and(|at| at < *cutoff);
@@ -121,9 +125,10 @@ impl Commit<'_> {
                 }
                 visits.fates.extend(host.applied_fates());
                 hosts.put_back(host, context.commit);
+                let changes = if is_new { &mut visits.changes_of_new } else { &mut visits.changes };
                 for change in updated.changes.drain(..) {
                     let (table, key) = place_of(change.host, change.row);
-                    visits.changes.set(table, key, change.value);
+                    changes.set(table, key, change.value);
                 }
             }
             let HostChanges { postings, run_times, archived, unbilled_hosts, .. } = updated;

@@ -51,7 +51,17 @@ impl Writer {
             return self.hold(parcels, queued, horizon, clock, also);
         }
         self.held.store(&self.ledger)?;
-        let draft = self.draft(parcels, queued, horizon, clock)?;
+        let mut draft = self.draft(parcels, queued, horizon, clock)?;
+        // Only in a backlog can other hosts wait, and retention changes hosts under the lock.
+        let may_go_ahead = horizon == Horizon::CatchingUp && !self.is_applying_retention();
+        if let Some(draft) = draft.take_if(|draft| may_go_ahead && draft.is_wide()) {
+            let done = self.write_hosts_first(draft, parcels, horizon, clock, also)?;
+            self.backoff.note(done.is_some());
+            match done {
+                Some(done) => return Ok(done),
+                None => count_conflict(),
+            }
+        }
         let ledger = &self.ledger;
         let questions =
             ledger.is_shared().then(|| draft::questions(parcels, queued, draft.as_ref()));
@@ -97,6 +107,34 @@ impl Writer {
         *ledger.0.journaled.lock() = None;
         self.journal.iter_mut().for_each(Journal::clear);
         Ok((meta, left))
+    }
+
+    /// Holds the lock only for the rows that hosts have in common. None if the draft does not hold.
+    fn write_hosts_first(
+        &self,
+        mut draft: Draft,
+        parcels: &mut [SealedParcel],
+        horizon: Horizon,
+        clock: Time,
+        also: &mut dyn FnMut(&mut Commit<'_>, &mut Left) -> Result<()>,
+    ) -> Result<Option<(Meta, Left)>> {
+        let locked = draft.lock_after_hosts(&*self.ledger.0.store, parcels)?;
+        let Some(((write, answers), questions)) = locked else {
+            draft.discard(&self.hosts);
+            return Ok(None);
+        };
+        let read = Prefetched::new(&*write, questions, answers);
+        self.ledger.check_terms(&read)?;
+        let mut commit = Commit::begin(&self.ledger, &read, &self.hosts, clock)?;
+        let Some(mut left) = commit.apply_draft(draft, parcels, horizon)? else { return Ok(None) };
+        also(&mut commit, &mut left)?;
+        commit.probe(self.needs_probe)?;
+        // The hosts' rows count as a change, so the ledger's version must move on.
+        commit.meta.write(&mut commit.changes);
+        let (meta, changes) = commit.finish();
+        drop(read);
+        write.commit(changes)?;
+        Ok(Some((meta, left)))
     }
 
     /// An embedded ledger has no other writer, so this needs no lock.

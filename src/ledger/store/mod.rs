@@ -25,6 +25,16 @@ use crate::model::engine::from_row;
 
 pub type Rows = Vec<(Key, Vec<u8>)>;
 
+/// A write, with the answers to some questions as of taking the lock.
+pub type Locked<'a> = (Box<dyn Write + 'a>, Vec<Rows>);
+
+pub struct HostsAhead<'a> {
+    pub keys: Vec<Key>,
+    /// Takes the row of each key.
+    pub are_as_expected: &'a dyn Fn(Vec<Option<Vec<u8>>>) -> Result<bool>,
+    pub changes: SortedChanges,
+}
+
 pub trait Store: Send + Sync {
     /// A view that later commits do not change.
     fn read(&self) -> Result<Box<dyn Read + '_>>;
@@ -33,10 +43,26 @@ pub trait Store: Send + Sync {
     fn write(&self) -> Result<Box<dyn Write + '_>>;
 
     /// Like `write`, with the answers to `questions` as of taking the lock.
-    fn write_asking(&self, questions: &[Question]) -> Result<(Box<dyn Write + '_>, Vec<Rows>)> {
+    fn write_asking(&self, questions: &[Question]) -> Result<Locked<'_>> {
         let write = self.write()?;
         let answers = write.ask(questions)?;
         Ok((write, answers))
+    }
+
+    /// Like `write_asking`, with some hosts' rows sent ahead, side by side with others who do so.
+    /// None if the hosts' own rows are not as expected. The write must change no other known host.
+    fn write_after(
+        &self,
+        ahead: &HostsAhead<'_>,
+        questions: &[Question],
+    ) -> Result<Option<Locked<'_>>> {
+        let write = self.write()?;
+        if !(ahead.are_as_expected)(write.get_many(Table::Hosts, &ahead.keys)?)? {
+            return Ok(None);
+        }
+        write.send(&ahead.changes)?;
+        let answers = write.ask(questions)?;
+        Ok(Some((write, answers)))
     }
 
     /// Whether other processes write too, so that a cached host may be stale.

@@ -105,6 +105,7 @@ impl Connection {
         &self,
         opening: &str,
         requests: &[Request],
+        on_opened: &mut dyn FnMut(),
     ) -> Result<(Vec<SimpleQueryMessage>, Vec<Vec<Row>>), Failure> {
         let statements = requests.iter().map(|(sql, _)| self.prepare(sql));
         let statements: Vec<Statement> = statements.collect::<Result<_, _>>()?;
@@ -118,6 +119,7 @@ impl Connection {
         });
         let queries: Vec<_> = queries.collect::<Result<_, _>>()?;
         let opening = opening.map(Sent::answer).transpose()?.unwrap_or_default();
+        on_opened();
         Ok((opening, queries.into_iter().map(Sent::answer).collect::<Result<_, _>>()?))
     }
 

@@ -19,20 +19,26 @@ use self::schema::schema;
 pub use self::stats::count_conflict;
 use self::stats::{Phase, Stopwatch};
 use self::transaction::{Transaction, checked};
-use super::{Changes, Question, Read, Rows, Scan, Store, Table, Write};
+use super::{Changes, HostsAhead, Locked, Question, Read, Rows, Scan, Store, Table, Write};
 use crate::ledger::store::format::{self, FORMAT, MIGRATIONS, Migration};
 
 const SCHEMA_LOCK: i64 = i64::from_be_bytes(*b"\0\0jobtab");
 
 const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 
-/// Each statement after the lock sees all that earlier writers committed. A writer that freezes is
+/// Each statement after a lock sees all that earlier writers committed. A writer that freezes is
 /// cut off, or it would stop all others.
 const BEGIN_WRITE: &str = "
     BEGIN ISOLATION LEVEL READ COMMITTED;
     SELECT set_config('idle_in_transaction_session_timeout', '15s', true)
-        WHERE current_setting('idle_in_transaction_session_timeout') = '0';
-    LOCK TABLE jobtab_format IN EXCLUSIVE MODE";
+        WHERE current_setting('idle_in_transaction_session_timeout') = '0'";
+
+/// A writer locks all hosts, or shares this lock and locks the rows of some. Either comes before
+/// the ledger's lock, so that its holder never waits.
+const LOCK_ALL_HOSTS: &str = "SELECT pg_advisory_xact_lock('jobtab_format'::regclass::oid::bigint)";
+const LOCK_SOME_HOSTS: &str =
+    "SELECT pg_advisory_xact_lock_shared('jobtab_format'::regclass::oid::bigint)";
+const LOCK_LEDGER: &str = "LOCK TABLE jobtab_format IN EXCLUSIVE MODE";
 
 const FORGET_OLD_WRITERS: &str =
     "DELETE FROM jobtab_writers WHERE written < now() - interval '90 days'";
@@ -82,11 +88,11 @@ impl Postgres {
         );
         let mut creation = Transaction::on(&store)?;
         let has_tables = "SELECT count(to_regclass('jobtab_format'))";
-        if creation.open(&format!("{lock}; {has_tables}"), &[])?.0 == [0] {
+        if creation.open(&format!("{lock}; {has_tables}"), &[], &mut || {})?.0 == [0] {
             ensure!(may_create, "there is no ledger in {}; check the URL", store.address);
             creation.with(|connection| connection.run(&schema(FORMAT)))?;
         }
-        store.begin_known(&creation, FORGET_OLD_WRITERS, &[])?;
+        store.begin_known(&creation, FORGET_OLD_WRITERS, &[], &mut || {})?;
         creation.finish(Changes::default())?;
         drop(creation);
         format::upgrade(&store, MIGRATIONS)?;
@@ -125,22 +131,32 @@ impl Postgres {
         transaction: &Transaction<'_>,
         statements: &str,
         questions: &[Question],
+        on_begun: &mut dyn FnMut(),
     ) -> Result<(i64, Vec<Rows>)> {
         let statements = format!(
             "{statements}; SELECT (SELECT max(format) FROM jobtab_format),
                 (SELECT coalesce(max(commits), 0) FROM jobtab_writers WHERE writer = {})",
             self.writer
         );
-        let ([format, commits], answers) = transaction.open(&statements, questions)?;
+        let ([format, commits], answers) = transaction.open(&statements, questions, on_begun)?;
         format::check_known(format, &format_args!("the ledger in {}", self.address))?;
         Ok((commits, checked(questions, answers)?))
     }
 
     fn begin_write(&self, questions: &[Question]) -> Result<(Transaction<'_>, Vec<Rows>)> {
+        let statements = format!("{BEGIN_WRITE}; {LOCK_ALL_HOSTS}; {LOCK_LEDGER}");
+        self.lock(Transaction::on(self)?, &statements, questions)
+    }
+
+    fn lock<'a>(
+        &self,
+        mut write: Transaction<'a>,
+        statements: &str,
+        questions: &[Question],
+    ) -> Result<(Transaction<'a>, Vec<Rows>)> {
         let mut stopwatch = Stopwatch::start(Phase::Waiting);
-        let mut write = Transaction::on(self)?;
-        let (commits, answers) = self.begin_known(&write, BEGIN_WRITE, questions)?;
-        stopwatch.switch(Phase::Working);
+        let on_locked = &mut || stopwatch.switch(Phase::Working);
+        let (commits, answers) = self.begin_known(&write, statements, questions, on_locked)?;
         write.stopwatch = Some(stopwatch);
         // A fail-over or a restore can take back commits. Going on from the sources' present
         // positions would then pass over their events.
@@ -158,7 +174,7 @@ impl Postgres {
 impl Store for Postgres {
     fn read(&self) -> Result<Box<dyn Read + '_>> {
         let read = Transaction::on(self)?;
-        self.begin_known(&read, BEGIN_READ, &[])?;
+        self.begin_known(&read, BEGIN_READ, &[], &mut || {})?;
         Ok(Box::new(read))
     }
 
@@ -166,9 +182,24 @@ impl Store for Postgres {
         Ok(self.write_asking(&[])?.0)
     }
 
-    fn write_asking(&self, questions: &[Question]) -> Result<(Box<dyn Write + '_>, Vec<Rows>)> {
+    fn write_asking(&self, questions: &[Question]) -> Result<Locked<'_>> {
         let (write, answers) = self.begin_write(questions)?;
         Ok((Box::new(write), answers))
+    }
+
+    fn write_after(
+        &self,
+        ahead: &HostsAhead<'_>,
+        questions: &[Question],
+    ) -> Result<Option<Locked<'_>>> {
+        let write = Transaction::on(self)?;
+        let heads = write.lock_hosts(&format!("{BEGIN_WRITE}; {LOCK_SOME_HOSTS}"), &ahead.keys)?;
+        if !(ahead.are_as_expected)(heads)? {
+            return Ok(None);
+        }
+        write.send(&ahead.changes)?;
+        let (write, answers) = self.lock(write, LOCK_LEDGER, questions)?;
+        Ok(Some((Box::new(write), answers)))
     }
 
     fn is_shared(&self) -> bool {
@@ -178,7 +209,8 @@ impl Store for Postgres {
     fn migrate(&self, from: u32, migration: Migration) -> Result<()> {
         let mut write = Transaction::on(self)?;
         let format = "SELECT max(format) FROM jobtab_format";
-        if write.open(&format!("{BEGIN_WRITE}; {format}"), &[])?.0 != [i64::from(from)] {
+        let statements = format!("{BEGIN_WRITE}; {LOCK_ALL_HOSTS}; {LOCK_LEDGER}; {format}");
+        if write.open(&statements, &[], &mut || {})?.0 != [i64::from(from)] {
             return Ok(());
         }
         format::announce(from, &self.address);

@@ -25,7 +25,7 @@ static CONFLICTS: LazyLock<IntCounter> = LazyLock::new(|| {
 #[derive(Clone, Copy)]
 pub enum Phase {
     Waiting,
-    /// Adding up, and visiting hosts after a conflict.
+    /// Reading the sums, adding up, and visiting hosts after a conflict.
     Working,
     Writing,
 }

@@ -62,6 +62,11 @@ pub fn checked(questions: &[Question], answers: Vec<Rows>) -> Result<Vec<Rows>> 
     questions.iter().zip(answers).map(|(question, rows)| unsealed(question.table(), rows)).collect()
 }
 
+fn in_order(table: Table, keys: &[Key], rows: Rows) -> Result<Vec<Option<Vec<u8>>>> {
+    let found: HashMap<_, _> = unsealed(table, rows)?.into_iter().collect();
+    Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
+}
+
 fn put_request(table: Table, rows: Vec<(&[u8], &[u8])>) -> Result<Request> {
     let cells: Vec<_> = rows.iter().map(|(key, row)| sql::cells(table, key, row)).try_collect()?;
     let (values, keys): (Vec<_>, Vec<_>) =
@@ -123,8 +128,9 @@ impl<'a> Transaction<'a> {
         &self,
         statements: &str,
         questions: &[Question],
+        on_opened: &mut dyn FnMut(),
     ) -> Result<([i64; COUNT], Vec<Rows>)> {
-        let (answers, rows) = self.run(statements, &requests_for(questions))?;
+        let (answers, rows) = self.run(statements, &requests_for(questions), on_opened)?;
         let last = answers.iter().rev().find_map(|answer| match answer {
             SimpleQueryMessage::Row(row) => Some(row),
             _ => None,
@@ -133,12 +139,22 @@ impl<'a> Transaction<'a> {
         Ok((numbers.collect_array().context("the ledger is damaged: its format is missing")?, rows))
     }
 
+    /// Runs `statements`, and then locks and gives each host's own row. All take them in order of
+    /// key, so that no two wait for each other.
+    pub fn lock_hosts(&self, statements: &str, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>> {
+        let (sql, parameters) = get_request(Table::Hosts, keys);
+        let request = (format!("{sql} ORDER BY key FOR UPDATE"), parameters);
+        in_order(Table::Hosts, keys, self.run(statements, &[request], &mut || {})?.1.remove(0))
+    }
+
     fn run(
         &self,
         opening: &str,
         requests: &[Request],
+        on_opened: &mut dyn FnMut(),
     ) -> Result<(Vec<SimpleQueryMessage>, Vec<Rows>)> {
-        let (opened, answers) = self.with(|connection| connection.pipeline(opening, requests))?;
+        let (opened, answers) =
+            self.with(|connection| connection.pipeline(opening, requests, on_opened))?;
         let pairs = |rows: Vec<tokio_postgres::Row>| {
             rows.iter().map(|row| (row.get(0), row.get(1))).collect()
         };
@@ -146,7 +162,7 @@ impl<'a> Transaction<'a> {
     }
 
     fn select(&self, requests: &[Request]) -> Result<Vec<Rows>> {
-        Ok(self.run("", requests)?.1)
+        Ok(self.run("", requests, &mut || {})?.1)
     }
 
     /// The commit goes with the rows. If one of them fails, the server takes it for a rollback.
@@ -168,9 +184,7 @@ impl<'a> Transaction<'a> {
 
 impl Read for Transaction<'_> {
     fn get_many(&self, table: Table, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>> {
-        let rows = self.select(&[get_request(table, keys)])?.remove(0);
-        let found: HashMap<_, _> = unsealed(table, rows)?.into_iter().collect();
-        Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
+        in_order(table, keys, self.select(&[get_request(table, keys)])?.remove(0))
     }
 
     fn scan(&self, table: Table, scan: &Scan) -> Result<Rows> {
