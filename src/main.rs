@@ -3,13 +3,13 @@
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// By default freed memory is kept for seconds, in which an import makes many commits. That adds a
-/// quarter to its peak, and saves a twentieth of its time.
+/// By default freed memory is kept for seconds, which adds a sixth to an import's peak. Kept for
+/// about a commit, it is used again and need not be cleared by the system.
 #[allow(unsafe_code)]
 fn return_freed_memory_soon() {
     const DELAY_MS: std::ffi::c_long = 100;
     // SAFETY: options are not thread-safe, and no other thread has started.
-    unsafe { mimalloc::sys::mi_option_set_default(mimalloc::sys::mi_option_purge_delay, DELAY_MS) }
+    unsafe { mimalloc::sys::mi_option_set(mimalloc::sys::mi_option_purge_delay, DELAY_MS) }
 }
 
 fn main() -> std::process::ExitCode {

@@ -55,7 +55,7 @@ impl Default for Limits {
             rejects: 100_000,
             reject_bytes: 64 << 20,
             cache_bytes: 64 << 20,
-            queue_bytes: 18 << 20,
+            queue_bytes: 22 << 20,
         }
     }
 }

@@ -46,7 +46,8 @@ impl Commit<'_> {
         parcels: &[SealedParcel],
     ) -> Result<()> {
         let names: Map<_, _> = parcels.iter().flat_map(|parcel| &parcel.batch.stages).collect();
-        let stored = self.rows_of_runs::<_, StageRow>(Table::Stages, changes.keys().copied())?;
+        let stored =
+            self.rows_of_runs::<_, Box<StageRow>>(Table::Stages, changes.keys().copied())?;
         for ((key, change), stored) in changes.into_iter().zip(stored) {
             let was_stored = stored.is_some();
             let mut row = stored.unwrap_or_default();
@@ -154,13 +155,12 @@ impl Commit<'_> {
                 None => jobs.iter().for_each(|(key, sums)| self.write_job_sums(grain, *key, sums)),
             }
         }
-        for changes in to_add.chunks(1024) {
+        for changes in to_add.chunks(256) {
             let keys = changes.iter().map(|(key, _)| (grain, *key));
-            let mut stored = self.read.rows::<JobSums>(Table::JobSums, keys)?;
-            for ((key, change), stored) in changes.iter().zip(&mut stored) {
-                let sums = stored.get_or_insert_default();
-                sums.post(change, 1);
-                self.write_job_sums(grain, *key, sums);
+            let stored = self.read.rows::<Box<JobSums>>(Table::JobSums, keys)?;
+            for ((key, change), mut stored) in changes.iter().zip(stored) {
+                stored.iter_mut().for_each(|sums| sums.post(change, 1));
+                self.write_job_sums(grain, *key, stored.as_ref().unwrap_or(change));
             }
         }
         Ok(())

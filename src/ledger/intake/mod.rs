@@ -20,7 +20,7 @@ pub use crate::ledger::{Parcel, Reject, Source};
 use crate::model::engine::{RunId, Set, StageId};
 
 /// A commit holds the sums of each run and stage that it touches, however few their events.
-const ROW_WEIGHT_BYTES: usize = 1500;
+const ROW_WEIGHT_BYTES: usize = 2000;
 
 /// Lets a daemon that is starting read what it needs first.
 const FIRST_CHECK_AFTER: Duration = Duration::from_secs(60);
@@ -97,6 +97,29 @@ struct State {
     closing: bool,
 }
 
+impl State {
+    fn push(&mut self, parcel: SealedParcel, reply: Reply) {
+        let runs = parcel.batch.runs.iter().map(|run| (run.id, None));
+        let stages = parcel.batch.stages.keys().map(|(run, stage)| (*run, Some(*stage)));
+        let new_rows = runs.chain(stages).filter(|row| self.rows.insert(*row)).count();
+        self.weight_bytes += parcel.weight_bytes() + new_rows * ROW_WEIGHT_BYTES;
+        self.waiting_since.get_or_insert_with(Instant::now);
+        self.parcels.push_back((parcel, reply));
+        stats::QUEUE_BYTES.set(self.weight_bytes as i64);
+    }
+
+    /// Takes the first `count` parcels off the queue.
+    fn take(&mut self, count: usize) -> (Vec<SealedParcel>, Vec<Reply>) {
+        let rest = self.parcels.split_off(count);
+        let taken = self.parcels.drain(..).unzip();
+        (self.weight_bytes, self.waiting_since, self.hurry) = (0, None, false);
+        self.rows.clear();
+        stats::QUEUE_BYTES.set(0);
+        rest.into_iter().for_each(|(parcel, reply)| self.push(parcel, reply));
+        taken
+    }
+}
+
 struct Shared {
     state: Mutex<State>,
     has_work: Condvar,
@@ -157,15 +180,9 @@ impl Intake {
             return Err(state.fault.clone().map_or_else(stopped, SendError::Unavailable));
         }
         let (reply, ticket) = oneshot::channel();
-        let runs = parcel.batch.runs.iter().map(|run| (run.id, None));
-        let stages = parcel.batch.stages.keys().map(|(run, stage)| (*run, Some(*stage)));
-        let new_rows = runs.chain(stages).filter(|row| state.rows.insert(*row)).count();
-        state.weight_bytes += parcel.weight_bytes() + new_rows * ROW_WEIGHT_BYTES;
         state.hurry |= parcel.source == Source::Http;
         let is_first = state.waiting_since.is_none();
-        state.waiting_since.get_or_insert_with(Instant::now);
-        state.parcels.push_back((parcel, reply));
-        stats::QUEUE_BYTES.set(state.weight_bytes as i64);
+        state.push(parcel, reply);
         if is_first || state.hurry || state.weight_bytes >= self.0.capacity_bytes {
             self.0.has_work.notify_one();
         }

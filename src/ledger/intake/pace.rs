@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::ledger::{Horizon, SealedParcel, Source, Sweep};
+use crate::model::engine::Block;
 use crate::model::units::{MINUTE_MS, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +98,14 @@ impl Sweeps {
     }
 }
 
+/// How many parcels to commit, given the latest time of each. A commit that stops just after a
+/// block's end spares the next from reading and billing that block again. It takes at least half.
+pub(super) fn through_a_blocks_end(latest: impl Iterator<Item = Option<Time>>) -> usize {
+    let blocks: Vec<_> = latest.map(|ts| ts.map(Block::of)).collect();
+    let mut later_half = (blocks.len().div_ceil(2)..blocks.len()).rev();
+    later_half.find(|at| blocks[*at] > blocks[at - 1]).map_or(blocks.len(), |at| at + 1)
+}
+
 /// Tells a stream of posts, which are worth storing together, from a few.
 #[derive(Default)]
 pub(super) struct Posts {
@@ -147,5 +156,22 @@ impl Backfill {
         self.stretch.is_some_and(|(first, last)| {
             last.elapsed() < Backfill::GAP && first.elapsed() < Backfill::LONGEST
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_commit_ends_with_the_last_parcel_that_begins_a_block() {
+        let taken = |minutes: &[i64]| {
+            through_a_blocks_end(minutes.iter().map(|minute| Some(Time(minute * MINUTE_MS))))
+        };
+        assert_eq!(taken(&[1, 5, 9, 11, 13, 15]), 4);
+        assert_eq!(taken(&[1, 5, 9, 11, 21, 25]), 5);
+        assert_eq!(taken(&[9, 11, 12, 13, 14, 15]), 6, "less than half is not worth a commit");
+        assert_eq!(taken(&[35, 25, 15, 5]), 4);
+        assert_eq!((taken(&[7]), taken(&[])), (1, 0));
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::pace::{Pace, Posts, Sweeps};
+use super::pace::{Pace, Posts, Sweeps, through_a_blocks_end};
 use super::{Call, Outcome, Reply, SendError, Shared, Source, stats};
 use crate::ledger::{Horizon, SealedParcel, Sweep, Writer};
 use crate::model::units::Time;
@@ -91,11 +91,14 @@ impl Worker {
                     self.pace == Pace::Files && is_full && !(state.hurry || state.closing);
                 // Parcels that failed go first, and alone, so that memory stays bounded.
                 if is_due && self.parcels.is_empty() {
-                    (self.parcels, self.replies) = state.parcels.drain(..).unzip();
-                    (state.weight_bytes, state.waiting_since, state.hurry) = (0, None, false);
-                    state.rows.clear();
+                    let count = match more_is_coming {
+                        true => through_a_blocks_end(
+                            state.parcels.iter().map(|(parcel, _)| parcel.batch.latest),
+                        ),
+                        false => state.parcels.len(),
+                    };
+                    (self.parcels, self.replies) = state.take(count);
                     calls = std::mem::take(&mut state.calls);
-                    stats::QUEUE_BYTES.set(0);
                     self.shared.has_room.notify_all();
                 }
                 let is_last = state.closing && (state.parcels.is_empty() || state.fault.is_some());
@@ -124,6 +127,10 @@ impl Worker {
             self.writer.start_retention();
         }
         let had_events = !self.parcels.is_empty();
+        // Held first, these are billed while the commits before them are still being stored.
+        if had_events && !turn.more_is_coming && self.writer.held_commits() > 0 {
+            self.commit(turn.horizon, Writer::commit_or_hold)?;
+        }
         let is_stream = self.posts.go_on_with(&self.parcels);
         let commit: Commit = match turn.more_is_coming {
             true => Writer::commit_or_hold,

@@ -29,6 +29,13 @@ const DELETED: u32 = u32::MAX;
 const BUFFER_BYTES: usize = 48 << 10;
 const USUAL_ROW_BYTES: usize = 512;
 
+impl Place {
+    fn weight_bytes(&self) -> usize {
+        let value_bytes = if self.value_bytes == DELETED { 0 } else { self.value_bytes };
+        size_of::<Place>() + (self.key_bytes + value_bytes) as usize
+    }
+}
+
 fn leading<const BYTES: usize>(key: &[u8]) -> [u8; BYTES] {
     let padded = || std::array::from_fn(|place| key.get(place).copied().unwrap_or(0));
     key.first_chunk().copied().unwrap_or_else(padded)
@@ -103,6 +110,17 @@ impl TableChanges {
         self.places.partition_point(|place| {
             place.leading.cmp(&leading).then_with(|| self.at(place).0.cmp(key)).is_lt()
         })
+    }
+
+    /// Lets go of the rows that were replaced, if they weigh a third as much as the rest.
+    fn compact(&mut self) {
+        let needed: usize = self.places.iter().map(Place::weight_bytes).sum();
+        if self.weight_bytes() > needed + needed / 3 {
+            let mut compact = TableChanges::default();
+            compact.places.reserve_exact(self.places.len());
+            self.iter().for_each(|change| compact.push(change));
+            *self = compact;
+        }
     }
 
     fn weight_bytes(&self) -> usize {
@@ -202,7 +220,6 @@ impl SortedChanges {
         onwards.map(|place| changes.at(place)).take_while(|(key, _)| *key < to).collect()
     }
 
-    /// The rows that `later` replaces still weigh.
     pub fn add(&mut self, later: SortedChanges) {
         for (table, theirs) in later.0 {
             let mine = self.0.entry(table).or_default();
@@ -213,6 +230,29 @@ impl SortedChanges {
             });
             merged.extend(both.map(|place| *place.into_right()));
             mine.places = merged;
+            mine.compact();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_that_were_replaced_stop_weighing() {
+        let round = |value: u8| {
+            let mut table = TableChanges::default();
+            for key in 0..=u8::MAX {
+                table.push((&[key], (key != value).then_some(&[value; 400])));
+            }
+            SortedChanges([(Table::Runs, table)].into())
+        };
+        let mut held = round(0);
+        (1..=20).for_each(|value| held.add(round(value)));
+
+        let last = round(20);
+        assert!(held.0[&Table::Runs].iter().eq(last.0[&Table::Runs].iter()));
+        assert!(held.weight_bytes() < 2 * last.weight_bytes());
     }
 }

@@ -57,6 +57,8 @@ pub struct Batch {
     pub resources: Vec<HostResource>,
     /// Each with its namespace and job.
     pub charges: Vec<(Charge, CompactString, CompactString)>,
+    /// The line and the time of the first of `records`, from which all count theirs.
+    origin: (u64, Time),
     /// The events of spans.
     records: Vec<u8>,
     /// All other events, as JSON Lines, in case the batch has to be taken apart.
@@ -155,16 +157,19 @@ impl BatchBuilder {
 
     fn push_span(&mut self, event: &Event<'_>, name: &str, attempt: u32, line: u64) {
         let (run, host) = (self.run_place(event), self.host_place(event));
-        let Batch { records: out, runs, stages, .. } = &mut self.batch;
+        let Batch { records: out, runs, stages, origin, .. } = &mut self.batch;
+        if out.is_empty() {
+            *origin = (line, event.ts);
+        }
         let submitted = event.submitted_at.filter(|_| event.kind == Kind::TaskStart);
         let submitted = submitted.map_or(event.ts, |submitted| submitted.min(event.ts));
         runs[run].facts.hear(submitted, event.ts);
 
         let from = out.len();
         out.varint(run as u64);
-        out.varint(line);
+        out.signed(line.wrapping_sub(origin.0) as i64);
         out.varint(attempt.into());
-        out.fixed(event.ts.0 as u64);
+        out.signed(event.ts - origin.1);
         out.text(name.as_bytes());
         match event.kind {
             Kind::TaskStart | Kind::WorkerStart => {
@@ -343,16 +348,17 @@ impl<'a> HostEvents<'a> {
 
     pub(super) fn records(&self) -> impl Iterator<Item = Record<'a>> + use<'a> {
         let mut input = Cursor::new(self.bytes());
-        let runs = &self.batch.runs;
-        std::iter::from_fn(move || (!input.is_empty()).then(|| read_record(&mut input, runs)))
+        let batch = self.batch;
+        std::iter::from_fn(move || (!input.is_empty()).then(|| read_record(&mut input, batch)))
     }
 }
 
 #[inline(always)]
-fn read_record<'a>(input: &mut Cursor<'a>, runs: &'a [BatchRun]) -> Record<'a> {
-    let run = &runs[input.varint() as usize];
-    let (line, attempt) = (input.varint(), input.varint() as u32);
-    let (ts, name) = (Time(input.fixed() as i64), input.text());
+fn read_record<'a>(input: &mut Cursor<'a>, batch: &'a Batch) -> Record<'a> {
+    let run = &batch.runs[input.varint() as usize];
+    let (line, attempt) =
+        (batch.origin.0.wrapping_add_signed(input.signed()), input.varint() as u32);
+    let (ts, name) = (batch.origin.1 + input.signed(), input.text());
     let mut worker: &[u8] = &[];
     let fact = match input.byte() {
         START => {

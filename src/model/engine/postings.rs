@@ -30,7 +30,28 @@ pub struct Postings {
     /// Those too long to have been posted to `jobs` at once.
     pub spreads: Vec<Spread>,
     /// Spans are gathered here first, so that each costs one look-up and not three.
-    tallies: Map<TallyKey, Box<Tally>>,
+    tallies: Tallies,
+}
+
+#[derive(Default)]
+struct Tallies {
+    all: Vec<(TallyKey, Box<Tally>)>,
+    places: Map<TallyKey, usize>,
+    /// The place of the one that was asked for last. A span mostly has only one.
+    last: usize,
+}
+
+impl Tallies {
+    #[inline]
+    fn of(&mut self, key: TallyKey) -> &mut Tally {
+        if self.all.get(self.last).is_none_or(|(last, _)| *last != key) {
+            self.last = *self.places.entry(key).or_insert_with(|| {
+                self.all.push((key, Box::default()));
+                self.all.len() - 1
+            });
+        }
+        &mut self.all[self.last].1
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -93,7 +114,7 @@ impl Postings {
         add_all(&mut self.jobs, other.jobs, |mine, theirs| mine.post(theirs, 1));
         add_all(&mut self.stages, other.stages, StageChange::absorb);
         self.spreads.extend(other.spreads);
-        other.tallies.into_iter().for_each(|(key, mut tally)| self.book(key, &mut tally));
+        other.tallies.all.into_iter().for_each(|(key, mut tally)| self.book(key, &mut tally));
     }
 
     pub(super) fn spread(&mut self, mut spread: Spread) {
@@ -131,7 +152,7 @@ impl Postings {
         let one = i128::from(sign);
 
         if let (Some(start), Some((end, outcome))) = (&facts.start, facts.end()) {
-            let tally = self.tallies.entry(key(start.ts)).or_default();
+            let tally = self.tallies.of(key(start.ts));
             tally.stage.sums.attempts += one;
             match outcome {
                 Outcome::Succeeded => {}
@@ -158,7 +179,7 @@ impl Postings {
             if counters.given() & counted == 0 {
                 continue;
             }
-            let sums = &mut self.tallies.entry(key(ts)).or_default().stage.sums;
+            let sums = &mut self.tallies.of(key(ts)).stage.sums;
             for counter in Counter::in_mask(counters.given() & counted) {
                 let (value, before) = (counters.get(counter).unwrap_or(0), highest.get(counter));
                 let rise = i128::from(value.saturating_sub(before.unwrap_or(0)));
@@ -175,7 +196,7 @@ impl Postings {
         let is_given = |gauge: Counter| given & 1 << gauge as u16 != 0;
         if is_given(Counter::CpuUsedMicros) {
             let used = self.post_use(facts, Counter::CpuUsedMicros, sign);
-            self.tallies.entry(key(start.ts)).or_default().used_cpu.post(&used, sign);
+            self.tallies.of(key(start.ts)).used_cpu.post(&used, sign);
         }
         if is_given(Counter::MemoryUsedBytes) {
             self.post_use(facts, Counter::MemoryUsedBytes, sign);

@@ -1,25 +1,38 @@
 //! How sums are stored: a mask of the figures that are not zero, and then those.
 
+use std::cell::RefCell;
+
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serializer};
 
 use super::codec::{Cursor, Put};
 use super::sums::Sum;
 
+thread_local! {
+    static FIGURES: RefCell<Vec<u8>> = RefCell::default();
+}
+
 pub fn serialize<T: Sum, S: Serializer>(sums: &T, out: S) -> Result<S::Ok, S::Error> {
     const { assert!(T::FIGURES <= u64::BITS as usize) };
-    let (mut bytes, mut mask, mut place) = (Vec::with_capacity(256), 0, 0);
-    sums.figures(&mut |figure| {
-        mask |= u64::from(figure != 0) << place;
-        place += 1;
-    });
-    bytes.varint(mask);
-    sums.figures(&mut |figure| {
-        if figure != 0 {
-            bytes.wide(figure);
-        }
-    });
-    out.serialize_bytes(&bytes)
+    FIGURES.with_borrow_mut(|bytes| {
+        // The mask comes first and is known last, so room is left for the longest.
+        const ROOM: usize = 10;
+        let (mut mask, mut bit) = (0, 1u64);
+        bytes.clear();
+        bytes.resize(ROOM, 0);
+        sums.figures(&mut |figure| {
+            if figure != 0 {
+                mask |= bit;
+                bytes.wide(figure);
+            }
+            bit <<= 1;
+        });
+        let end = bytes.len();
+        bytes.varint(mask);
+        let start = ROOM - (bytes.len() - end);
+        bytes.copy_within(end.., start);
+        out.serialize_bytes(&bytes[start..end])
+    })
 }
 
 pub fn deserialize<'de, T: Sum, D: Deserializer<'de>>(input: D) -> Result<T, D::Error> {

@@ -18,11 +18,7 @@ pub trait Sum: Default + PartialEq {
     /// Adds `other` times `sign`, which is 1 or -1.
     fn post(&mut self, other: &Self, sign: i8);
 
-    fn is_zero(&self) -> bool {
-        let mut bits = 0;
-        self.figures(&mut |figure| bits |= figure);
-        bits == 0
-    }
+    fn is_zero(&self) -> bool;
 }
 
 impl Sum for i128 {
@@ -42,6 +38,11 @@ impl Sum for i128 {
     fn post(&mut self, other: &i128, sign: i8) {
         *self += if sign < 0 { -other } else { *other };
     }
+
+    #[inline]
+    fn is_zero(&self) -> bool {
+        *self == 0
+    }
 }
 
 impl Sum for Money {
@@ -60,6 +61,11 @@ impl Sum for Money {
     #[inline]
     fn post(&mut self, other: &Money, sign: i8) {
         self.0.post(&other.0, sign);
+    }
+
+    #[inline]
+    fn is_zero(&self) -> bool {
+        self.0 == 0
     }
 }
 
@@ -81,6 +87,11 @@ where
 
     fn post(&mut self, other: &Self, sign: i8) {
         self.iter_mut().zip(other).for_each(|(mine, theirs)| mine.post(theirs, sign));
+    }
+
+    #[inline]
+    fn is_zero(&self) -> bool {
+        self.iter().all(Sum::is_zero)
     }
 }
 
@@ -117,6 +128,10 @@ macro_rules! sums {
 
             fn post(&mut self, other: &Self, sign: i8) {
                 $(self.$field.post(&other.$field, sign);)*
+            }
+
+            fn is_zero(&self) -> bool {
+                $(Sum::is_zero(&self.$field))&&*
             }
         }
     };
