@@ -88,6 +88,29 @@ fn forgetting_a_run_refunds_a_neighbour_that_another_instance_adds_meanwhile() {
 }
 
 #[test]
+fn a_backlog_adds_to_a_run_that_another_instance_forgets_meanwhile() {
+    let ((store, _folder), faults) = (empty_store(), Arc::<Faults>::default());
+    let [mut first, mut second] = instances(&store.into(), &faults);
+    let other = json!({"type": "host_info", "ts": minute(0), "host": "other", "hourly_rate": 0.6});
+    let [start, stop] = task("a", minute(0), minute(10), 1.0);
+    first.add(&[other, start, stop]);
+    let run = RunId::of(JobId::of("default", "a"), "1");
+    let forget = move |books: &mut Books| {
+        assert!(books.writer.forget(run, Horizon::LatestEvent, books.clock).unwrap());
+    };
+    *faults.overtaker.lock() = Some(Box::new(move || forget(&mut second)));
+
+    let mut added = task("a", minute(0), minute(5), 1.0);
+    added.iter_mut().for_each(|event| event["host"] = json!("other"));
+    let parcels = &mut [parcel(&added.each_ref().map(checked)).seal()];
+    first.writer.commit(parcels, Horizon::CatchingUp, FAR_AHEAD).unwrap();
+    assert_eq!(first.cost("a"), money(0.05));
+    // This finds the run's hosts through its parts.
+    forget(&mut first);
+    assert_eq!(first.find("a", "1"), None);
+}
+
+#[test]
 fn retention_keeps_an_hour_that_another_instance_corrects_meanwhile() {
     let [own, neighbour, late] = [("a", 1.0), ("b", 1.0), ("c", 2.0)]
         .map(|(job, cpus)| task(job, minute(0), minute(8), cpus));

@@ -13,11 +13,11 @@ use super::sums::holding;
 use super::transaction::{Commit, Left, PROBE_KEY};
 use super::visits::Visits;
 use super::{Horizon, QueuedWork};
-use crate::ledger::keys::{Grain, KeyPart, RunNumber, key};
+use crate::ledger::keys::{Grain, KeyPart, RunNumber, RunTimesPlace, key};
 use crate::ledger::parcel::SealedParcel;
 use crate::ledger::rows::Meta;
 use crate::ledger::sharing::TERMS_KEY;
-use crate::ledger::store::{HostsAhead, Locked, Question, Store, Table};
+use crate::ledger::store::{Changes, HostsAhead, Locked, Question, Store, Table};
 use crate::model::engine::{
     Head, HostId, HostResource, HostWork, Hosts, JobId, Map, RunId, from_row,
 };
@@ -57,11 +57,23 @@ impl Draft {
         let are_as_expected = &|heads: Vec<_>| {
             Ok(heads.into_iter().map(version_of).collect::<Result<Vec<_>>>()? == versions)
         };
-        let changes = std::mem::take(&mut self.visits.changes).into_sorted();
+        let changes = self.take_rows_of_known_hosts().into_sorted();
         let questions = questions(parcels, &[], Some(self));
         let locked =
             store.write_after(&HostsAhead { keys, are_as_expected, changes }, &questions)?;
         Ok(locked.map(|locked| (locked, questions)))
+    }
+
+    /// With their parts of the runs that have a number already.
+    fn take_rows_of_known_hosts(&mut self) -> Changes {
+        let Visits { changes, run_times, versions, .. } = &mut self.visits;
+        run_times.retain_mut(|(run, host, segment, row)| {
+            let Some(number) = self.runs[run].filter(|_| versions[host] > 0) else { return true };
+            let key = key![number, RunTimesPlace::Segment(*host, *segment)];
+            changes.set(Table::RunTimes, key, row.take());
+            false
+        });
+        std::mem::take(changes)
     }
 
     /// The hosts whose versions are compared under the lock.
@@ -188,12 +200,19 @@ impl Commit<'_> {
 
         self.open_named(parcels)?;
         self.open_runs(draft.runs.keys().copied())?;
+        // A run that was forgotten meanwhile has lost the number under which its parts were sent.
+        let has_lost_number = |(run, number): (&RunId, &Option<RunNumber>)| {
+            number.is_some() && self.runs[run].stored_number() != *number
+        };
+        let parts_are_in_place = !(draft.is_ahead && draft.runs.iter().any(has_lost_number));
         let outlook = self.merge_runs(parcels, horizon)?;
         let Visits { fates, versions, .. } = &draft.visits;
         let mut overtaken = fates
             .iter()
             .filter(|(run, applied)| outlook.fates.get(run).is_some_and(|fate| fate != applied));
-        let holds = hosts_are_unchanged && overtaken.all(|(run, _)| self.put_off(*run));
+        let holds = hosts_are_unchanged
+            && parts_are_in_place
+            && overtaken.all(|(run, _)| self.put_off(*run));
         // Other instances may have added open spans, on their own hosts, to a run that ends here.
         let others = outlook.waiting_hosts.iter();
         let others: Map<HostId, HostWork<'_>> = others
