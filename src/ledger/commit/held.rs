@@ -13,7 +13,7 @@ use crate::ledger::Ledger;
 use crate::ledger::store::{Changes, Overlay, Read, SortedChanges, Table};
 
 /// As much again may be on its way to the store.
-const MOST_BYTES: usize = if cfg!(test) { 30_000 } else { 22 << 20 };
+const MOST_BYTES: usize = if cfg!(test) { 30_000 } else { 18 << 20 };
 /// Beyond this, most rows are hosts' segments, which gain nothing from waiting.
 const MOST_BYTES_PER_RUN: usize = 8 << 10;
 

@@ -122,10 +122,11 @@ impl Sqlite {
         connection.set_prepared_statement_cache_capacity(Table::ALL.len() * 6);
         if to_write {
             let synchronous = if self.durable { "FULL" } else { "OFF" };
+            // A statement of several rows keeps copies of its pages, by default in a temporary file.
             connection.execute_batch(&format!(
                 "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA cache_size = -8192;
                  PRAGMA synchronous = {synchronous}; PRAGMA wal_autocheckpoint = 2048;
-                 PRAGMA journal_size_limit = 134217728;"
+                 PRAGMA journal_size_limit = 134217728; PRAGMA temp_store = MEMORY;"
             ))?;
         }
         Ok(connection)
