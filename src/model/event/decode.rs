@@ -52,7 +52,7 @@ pub(super) fn decode_part<'a>(
     now: Time,
     mut each: impl FnMut(u64, Result<&Event<'a>, Refusal<'a>>),
 ) {
-    let input = Input { bytes, text: str::from_utf8(&bytes[..part.length]).ok() };
+    let input = Input { bytes, text: simdutf8::basic::from_utf8(&bytes[..part.length]).ok() };
     let mut splitter = Splitter::new(bytes, part.first_line, part.in_array);
     let mut draft = Draft::default();
     // Arrays and pretty-printed objects would pay for a failed guess at every event.

@@ -97,6 +97,10 @@ impl History<'_> {
 
     /// As `nearest`, but it may be part of an incident.
     fn closest(&self, point: Time) -> Option<usize> {
+        // Most of the weeks that a young job is asked about lie before its first sample.
+        if point + REACH_MS < self.samples.get(self.start)?.at {
+            return None;
+        }
         let after = self.until(point);
         let off = |position: &usize| (self.samples[*position].at - point).abs();
         (after.saturating_sub(1).max(self.start)..(after + 1).min(self.samples.len()))
