@@ -9,7 +9,7 @@ use super::store::{Changes, Upgrade};
 use super::*;
 
 /// The formats that a release has written. Until then a format may change, and has no fixture.
-const RELEASED: std::ops::RangeInclusive<u32> = 1..=1;
+const RELEASED: std::ops::RangeInclusive<u32> = 1..=2;
 
 /// Each released format has a folder: the `events` that were imported, the `ledger` that they made, and the
 /// run `reports` and `totals` of the day.
